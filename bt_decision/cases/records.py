@@ -1,0 +1,101 @@
+"""JSON and JSON Lines: one object for each case."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any
+
+from bt_decision.cases.fields import Wanted, fold
+from bt_decision.cases.table import (
+    CHUNK_ROWS,
+    MAX_COLUMNS,
+    MAX_LOADED,
+    BadRow,
+    Cell,
+    Chunk,
+    ReadOptions,
+    Table,
+    from_json,
+    to_cell,
+)
+from bt_decision.cases.text import find_encoding, line_blocks, whole_text
+from bt_decision.errors import CaseFileError
+
+
+def open_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
+    encoding = options.encoding or find_encoding(path)
+    if "".join(next(line_blocks(path, encoding), ())).lstrip().startswith("["):
+        return open_json(path, wanted, options)
+
+    def records() -> Iterator[tuple[int, Any]]:
+        for number, line in enumerate(chain.from_iterable(line_blocks(path, encoding)), 1):
+            try:
+                if not line.isspace():
+                    yield number, from_json(line)
+            except ValueError as error:
+                yield number, error
+
+    return _table(records, "line")
+
+
+def open_json(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
+    if path.stat().st_size > MAX_LOADED:
+        raise CaseFileError(f"JSON is limited to {MAX_LOADED:,} bytes. Save it as JSON Lines.")
+    try:
+        document = from_json(whole_text(path, options.encoding or find_encoding(path)))
+    except ValueError as error:
+        if isinstance(error, JSONDecodeError) and error.msg == "Extra data":
+            first_line = error.doc[: error.pos].strip()
+            if first_line.startswith("{") and "\n" not in first_line:
+                return open_json_lines(path, wanted, options)
+        raise CaseFileError(f"not valid JSON: {error}.") from None
+    if isinstance(document, dict):
+        lists = [value for value in document.values() if isinstance(value, list)]
+        wraps_cases = len(lists) == 1 and not wanted.score(document)
+        document = lists[0] if wraps_cases else [document]
+    if not isinstance(document, list):
+        raise CaseFileError("the JSON must be a list of objects, one for each case.")
+    return _table(lambda: enumerate(document, 1), "record")
+
+
+def _table(records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> Table:
+    names: list[str] = []
+    by_key: dict[str, int] = {}
+    by_folded_key: dict[str, int] = {}
+
+    def place(key: str) -> int:
+        by_key[key] = at = by_folded_key.setdefault(fold(key), len(names))
+        if at == len(names):
+            names.append(key)
+        if len(by_key) > MAX_COLUMNS:
+            raise CaseFileError(f"the objects have more than {MAX_COLUMNS:,} different keys.")
+        return at
+
+    def chunk(batch: Iterable[tuple[int, Any]]) -> Chunk:
+        rows: dict[int, dict[int, Cell]] = {}
+        bad = []
+        for number, record in batch:
+            try:
+                if isinstance(record, ValueError):
+                    raise ValueError(f"not valid JSON: {getattr(record, 'msg', record)}")
+                if not isinstance(record, dict):
+                    raise ValueError("a case must be a JSON object")
+                row = {
+                    by_key[key] if key in by_key else place(key): to_cell(value)
+                    for key, value in record.items()
+                }
+                if len(row) < len(record):
+                    raise ValueError("two keys differ only in letter case or spacing")
+                rows[number] = row
+            except (ValueError, RecursionError) as error:
+                bad.append(BadRow(number, None, f"{error}.", unit))
+        columns = [[row.get(at, "") for row in rows.values()] for at in range(len(names))]
+        return Chunk(list(rows), columns, bad)
+
+    def chunks() -> Iterator[Chunk]:
+        remaining = records()
+        while batch := list(islice(remaining, CHUNK_ROWS)):
+            yield chunk(batch)
+
+    return Table(names, chunks, unit, by_machine=True, keyed=True)
