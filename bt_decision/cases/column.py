@@ -13,6 +13,7 @@ from bt_decision.cases.table import MAX_CELL, Cell
 from bt_decision.cases.values import read_text, read_value
 
 Faults = dict[int, tuple[str | None, str]]  # a row's place in its chunk: the column and the message
+_REMEMBERED = 1024  # cells for each column: a few years of dates
 
 
 class Column:
@@ -20,12 +21,13 @@ class Column:
 
     def __init__(self, name: str, field: Field | None, conventions: Conventions) -> None:
         self.name = name
-        self._field, self._conventions = field, conventions
-        plain = plain_pattern(field.kind if field else "text", conventions)
+        self._field = field = field or Field(name, str)
+        plain = plain_pattern(field.kind, conventions)
         self._is_plain = re.compile(plain).fullmatch
         self._find_others = re.compile(f"\n(?!(?:{plain})\n)([^\n]*+)(?=\n)").findall
         self._label = label(name)
-        self._labelled = lru_cache(256)(lambda cell: labelled(name, cell, conventions))
+        self._labelled = lru_cache(_REMEMBERED)(lambda cell: labelled(name, cell, conventions))
+        self._value = lru_cache(_REMEMBERED)(lambda cell: read_value(cell, field, conventions))
         self._cells: Sequence[Any] = ()
         self._others: Collection[Cell] = ()
 
@@ -62,9 +64,13 @@ class Column:
 
     def values(self, faults: Faults) -> tuple[Sequence[Any], list[int]]:
         """What the model is given for each row, and the rows in which that is nothing."""
-        field, conventions = self._field, self._conventions
-        assert field is not None
-        values = self._read(lambda cell: read_value(cell, field, conventions), faults)
+        values = self._read(self._value, faults)
+        if self._field.kind == "json":  # read afresh, so that equal cells do not share one list
+            read = self._value.__wrapped__
+            values = [
+                read(cell) if isinstance(value, dict | list) else value
+                for cell, value in zip(self._cells, values, strict=True)
+            ]
         if not self._others or None not in values:
             return values, []
         return values, [at for at, value in enumerate(values) if value is None]

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Collection
 from datetime import date, datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from bt_decision.cases.table import Cell
@@ -46,7 +47,7 @@ _TO_ASCII = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | str.maketrans(
 )
 
 
-def _ascii(text: str) -> str:
+def to_ascii(text: str) -> str:
     return text if text.isascii() else text.translate(_TO_ASCII)
 
 
@@ -64,11 +65,12 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _UNGROUP = str.maketrans("", "", "., '")
 
 
+@lru_cache(maxsize=4096)  # each cell is read for its value and again for its id
 def number_readings(text: str) -> Readings:
     """The number under each decimal mark, as Python writes it: "1,234" is 1234 or 1.234."""
     if len(text) > 100:
         return {}
-    text = _ascii(text)
+    text = to_ascii(text)
     if text[:1] == "(" and text[-1] == ")":
         text = "-" + text[1:-1]
     elif text[-1:] == "-":
@@ -101,7 +103,7 @@ _DATE = re.compile(
 
 def date_readings(text: str, short_years: Collection[str] = ()) -> Readings:
     """The date, with its time if it has one, under each order of day, month and year, as ISO."""
-    match = _DATE.fullmatch(_ascii(text).lower()) if len(text) < 60 else None
+    match = _DATE.fullmatch(to_ascii(text).lower()) if len(text) < 60 else None
     if not match:
         return {}
     *parts, hour, minutes, half, zone = match.groups("")

@@ -14,6 +14,7 @@ from bt_decision.cases.notation import (
     date_readings,
     number_readings,
     tidy,
+    to_ascii,
 )
 from bt_decision.cases.table import MAX_CELL, Cell, from_json, quoted, to_cell
 
@@ -112,14 +113,20 @@ def _date(text: str, conventions: Conventions) -> str:
     return text
 
 
+def _loosely(text: str, conventions: Conventions) -> str:
+    return normal_form(to_ascii(text), conventions).casefold()
+
+
 def _choice(text: str, field: Field, conventions: Conventions) -> Any:
     spellings = [
         (to_cell(choice.value if isinstance(choice, Enum) else choice), choice)
         for choice in field.choices
     ]
     exact = [choice for spelling, choice in spellings if spelling == text]
-    loose = normal_form(text, conventions).casefold()
-    fitting = exact or [c for s, c in spellings if normal_form(s, _IN_JSON).casefold() == loose]
+    loose = _loosely(text, conventions)
+    fitting = exact or [
+        choice for spelling, choice in spellings if _loosely(str(spelling), _IN_JSON) == loose
+    ]
     return fitting[0] if len(fitting) == 1 else text
 
 

@@ -56,6 +56,7 @@ def column(read):
         (bool, "0.0", False),
         (Grade, "2", Grade.POOR),
         (Literal["yes", "no"], "YES", "yes"),
+        (Literal["1 - 200 DM"], "1 – 200 ＤＭ", "1 - 200 DM"),
         (Literal[12, 24], "24.0", 24),
         (float | Literal["unknown"], "unknown", "unknown"),
         (float | None, " ", None),
@@ -139,6 +140,12 @@ def test_a_nested_model_comes_from_dotted_columns_or_json_under_one_id(read):
     [nested] = read(record, Application, "a.json")
     assert dotted.input == Application(applicant=Person(zip_code="007", income=5.5), debts=[1])
     assert (dotted.id, dotted.input) == (cell.id, cell.input) == (nested.id, nested.input)
+
+
+def test_equal_json_cells_do_not_share_their_lists(column):
+    first, second = column(dict, '{"a": []}', '{"a": []}')
+    first["a"].append(1)
+    assert second == {"a": []}
 
 
 def test_a_blank_nested_field_is_reported_by_its_column(read):
