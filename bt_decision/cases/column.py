@@ -13,7 +13,6 @@ from bt_decision.cases.table import MAX_CELL, Cell
 from bt_decision.cases.values import read_text, read_value
 
 Faults = dict[int, tuple[str | None, str]]  # a row's place in its chunk: the column and the message
-_REMEMBERED = 1024  # cells for each column: a few years of dates
 
 
 class Column:
@@ -26,8 +25,10 @@ class Column:
         self._is_plain = re.compile(plain).fullmatch
         self._find_others = re.compile(f"\n(?!(?:{plain})\n)([^\n]*+)(?=\n)").findall
         self._label = label(name)
-        self._labelled = lru_cache(_REMEMBERED)(lambda cell: labelled(name, cell, conventions))
-        self._value = lru_cache(_REMEMBERED)(lambda cell: read_value(cell, field, conventions))
+        # Dates repeat and are slow to read. For other cells a cache costs more than it saves.
+        remember = lru_cache(1024 if field.kind == "date" else 0)
+        self._labelled = remember(lambda cell: labelled(name, cell, conventions))
+        self._value = remember(lambda cell: read_value(cell, field, conventions))
         self._cells: Sequence[Any] = ()
         self._others: Collection[Cell] = ()
 
@@ -66,9 +67,8 @@ class Column:
         """What the model is given for each row, and the rows in which that is nothing."""
         values = self._read(self._value, faults)
         if self._field.kind == "json":  # read afresh, so that equal cells do not share one list
-            read = self._value.__wrapped__
             values = [
-                read(cell) if isinstance(value, dict | list) else value
+                self._value(cell) if isinstance(value, dict | list) else value
                 for cell, value in zip(self._cells, values, strict=True)
             ]
         if not self._others or None not in values:

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Collection
 from datetime import date, datetime
-from functools import lru_cache
 from typing import NamedTuple
 
 from bt_decision.cases.table import Cell
@@ -65,7 +64,6 @@ _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _UNGROUP = str.maketrans("", "", "., '")
 
 
-@lru_cache(maxsize=4096)  # each cell is read for its value and again for its id
 def number_readings(text: str) -> Readings:
     """The number under each decimal mark, as Python writes it: "1,234" is 1234 or 1.234."""
     if len(text) > 100:
