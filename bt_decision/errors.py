@@ -40,14 +40,20 @@ class UnknownWait(BTError):
     code = "unknown_wait"
 
 
+class Conflict(BTError):
+    """The call contradicts what the run has already recorded."""
+
+    code = "conflict"
+
+
 class WaitClosed(BTError):
     """The wait existed but is over. A subclass says how it ended."""
 
     code = "wait_closed"
 
 
-class WaitAnswered(WaitClosed):
-    """The wait already has its answer or result."""
+class WaitAnswered(WaitClosed, Conflict):
+    """The wait already has another answer or result."""
 
     code = "wait_answered"
 
@@ -68,12 +74,6 @@ class NotAllowed(BTError):
     """This person may not do this to this wait."""
 
     code = "not_allowed"
-
-
-class Conflict(BTError):
-    """The call contradicts what the run has already recorded."""
-
-    code = "conflict"
 
 
 class MissingCode(BTError):

@@ -1,0 +1,1 @@
+"""Questions about flows and runs: explanations, verification, simulation and proofs."""

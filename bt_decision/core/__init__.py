@@ -1,0 +1,1 @@
+"""State and a cause in, state and events out. Nothing here does I/O or reads a clock."""

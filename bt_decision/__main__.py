@@ -1,0 +1,3 @@
+from bt_decision.cli import main
+
+main()

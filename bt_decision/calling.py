@@ -1,0 +1,117 @@
+"""The live world: it calls users' functions, plain or async, one at a time or side by side."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Coroutine, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
+from functools import cache
+from inspect import iscoroutinefunction
+from threading import Thread
+from types import CoroutineType
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from bt_decision.core.calls import Call
+from bt_decision.core.frame import Frame
+from bt_decision.core.state import RunState
+from bt_decision.core.values import Fields
+from bt_decision.core.world import Request
+from bt_decision.errors import InvalidInput
+
+log = logging.getLogger("bt_decision")
+
+MAX_THREADS = 256
+# Set by AsyncEngine, so that `async def` functions run on the loop that their clients belong to.
+CALLER_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(MAX_THREADS, "bt_decision-signal")
+
+
+@cache
+def _own_loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    Thread(target=loop.run_forever, name="bt_decision-loop", daemon=True).start()
+    return loop
+
+
+def _schedule(coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
+    loop = CALLER_LOOP.get() or _own_loop()
+    if asyncio._get_running_loop() is loop:  # Blocking on it from here would never end.
+        return _threads().submit(asyncio.run, coroutine)
+    return asyncio.run_coroutine_threadsafe(coroutine, loop)
+
+
+def invoke(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    result = fn(**arguments)
+    return _schedule(result).result() if type(result) is CoroutineType else result
+
+
+def describe(error: BaseException) -> str:
+    """An exception as text for the record. Its traceback goes to the log, at level INFO."""
+    log.info("A flow's function raised an exception.", exc_info=error)
+    text = str(error) if type(error) is InvalidInput else f"{type(error).__name__}: {error}"
+    return text[:2000].encode(errors="replace").decode().removesuffix(": ")
+
+
+class LiveWorld:
+    def __init__(self, claimant: Callable[[str], str | None] = lambda claim: None) -> None:
+        self._claimant = claimant
+        self._racing: WeakKeyDictionary[RunState, dict[str, tuple[Fields, Future[Any]]]]
+        self._racing = WeakKeyDictionary()
+
+    def has(self, frame: Frame, call: Call) -> bool:
+        return call.function is not None
+
+    def claimant(self, frame: Frame, slot: str, claim: str) -> str | None:
+        return self._claimant(claim)
+
+    def ask(self, frame: Frame, call: Call, args: Fields) -> Fields:
+        function, run = call.function, frame.run
+        assert function is not None
+        arguments = function.arguments(run, args)
+        try:
+            value = invoke(function.fn, arguments)
+            return {"args": args, **function.record(run, call.node.key or "", value)}
+        except Exception as error:
+            return {"args": args, "error": describe(error), "code": function.digest}
+
+    def ask_together(self, requests: dict[str, Request]) -> Iterable[tuple[str, Fields]]:
+        run = next(iter(requests.values())).frame.run
+        earlier = self._racing.pop(run, {})
+        if len(requests) == 1 and not earlier:
+            return [(slot, self.ask(*request)) for slot, request in requests.items()]
+        futures = {}
+        for slot, request in requests.items():
+            args, future = earlier.get(slot, (None, None))
+            futures[slot] = future if future and args == request.args else _submit(request)
+        if any(a.is_race for request in requests.values() for a in request.call.node.ancestors()):
+            wait(futures.values(), return_when=FIRST_COMPLETED)
+            slower = {slot: future for slot, future in futures.items() if not future.done()}
+            self._racing[run] = {slot: (requests[slot].args, f) for slot, f in slower.items()}
+            futures = {slot: future for slot, future in futures.items() if slot not in slower}
+        return [(slot, _result(requests[slot], future)) for slot, future in futures.items()]
+
+
+def _submit(request: Request) -> "Future[Any]":
+    function = request.call.function
+    assert function is not None
+    arguments = function.arguments(request.frame.run, request.args)
+    if iscoroutinefunction(function.fn):
+        return _schedule(function.fn(**arguments))
+    return _threads().submit(copy_context().run, invoke, function.fn, arguments)
+
+
+def _result(request: Request, future: "Future[Any]") -> Fields:
+    frame, call, args = request
+    assert call.function is not None
+    try:
+        return {
+            "args": args,
+            **call.function.record(frame.run, call.node.key or "", future.result()),
+        }
+    except Exception as error:
+        return {"args": args, "error": describe(error), "code": call.function.digest}

@@ -1,0 +1,128 @@
+"""A user's function: what it asks for, and a digest of its code."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from types import CodeType, NoneType, UnionType
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
+
+from blake3 import blake3
+
+from bt_decision.core.calls import Absent, FunctionSpec
+from bt_decision.core.values import PLAIN, Fields, type_hints
+from bt_decision.errors import FlowError
+
+if TYPE_CHECKING:
+    from bt_decision.core.state import RunState
+
+
+class Function:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: str | None = None,
+        keys: Mapping[str, str] | None = None,
+    ) -> None:
+        self.fn = fn
+        self.body = _body(fn)
+        name = getattr(fn, "__name__", None) or self.body.__qualname__.removesuffix(".__call__")
+        self.hints = type_hints(self.body)
+        try:
+            signature = inspect.signature(fn)
+        except (TypeError, ValueError):
+            raise FlowError(f"{fn!r} does not say what parameters it has. Wrap it.") from None
+        parameters: dict[str, Absent] = {}
+        bound = fn.keywords if isinstance(fn, partial) else {}
+        for parameter in signature.parameters.values():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise FlowError(
+                    f"{name}() has the parameter {parameter}, which cannot be passed by name. "
+                    "Name each blackboard key that it needs."
+                )
+            if parameter.name in bound:
+                continue
+            if parameter.default is not parameter.empty:
+                parameters[parameter.name] = "default"
+            else:
+                accepts_none = _accepts_none(self.hints.get(parameter.name))
+                parameters[parameter.name] = "none" if accepts_none else "wait"
+        if unknown := set(keys or ()) - set(parameters):
+            raise FlowError(f'args names "{min(unknown)}", which is not a parameter of {name}().')
+        text = None if version is None else str(version)
+        self.spec = FunctionSpec(name, parameters, dict(keys or {}), text)
+
+    @property
+    def returns_nothing(self) -> bool:
+        return self.hints.get("return", "") in (None, NoneType, "None")
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the function's code, but not with its comments or its place in the file."""
+        code = getattr(self.body, "__code__", None)
+        return code_digest([code] if code else [], self.body.__doc__)
+
+    def unfit_for(self, spec: FunctionSpec) -> str | None:
+        """Why it cannot serve a spec, which may be that of an earlier flow version."""
+        if self.spec.version != spec.version:
+            return f"it needs version {spec.version!r}, and the code has {self.spec.version!r}"
+        for name, absent in self.spec.parameters.items():
+            if absent != "default" and name not in spec.parameters:
+                return f'{self.spec.name}() now needs "{name}", which that version does not pass'
+        return None
+
+    def arguments(self, run: "RunState", args: Fields) -> dict[str, Any]:
+        """Fresh values, so that nothing a function does to them reaches the blackboard."""
+        wanted = self.spec.parameters
+        return {
+            name: value if type(value) in PLAIN else run.thaw(value)
+            for name, value in args.items()
+            if name in wanted
+        }
+
+    def record(self, run: "RunState", key: str, value: Any) -> Fields:
+        """A result as it goes into the record. Raises InvalidInput if it cannot be saved."""
+        return {"value": run.freeze(value, key), "code": self.digest}
+
+
+def function_of(
+    fn: Callable[..., Any] | None,
+    version: str | None = None,
+    keys: Mapping[str, str] | None = None,
+) -> Function | None:
+    return None if fn is None else Function(fn, version, keys)
+
+
+def spec_of(function: Function | None) -> FunctionSpec | None:
+    return None if function is None else function.spec
+
+
+def _body(fn: Any) -> Any:
+    if not callable(fn):
+        raise FlowError(f"{fn!r} is not a function.")
+    while isinstance(fn, partial):
+        fn = fn.func
+    fn = inspect.unwrap(fn)
+    return fn if inspect.isroutine(fn) or inspect.isclass(fn) else type(fn).__call__
+
+
+def _accepts_none(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return annotation.endswith("None") or annotation.startswith("Optional[")
+    if get_origin(annotation) is Annotated:
+        return _accepts_none(get_args(annotation)[0])
+    return get_origin(annotation) in (Union, UnionType) and NoneType in get_args(annotation)
+
+
+def code_digest(codes: list[CodeType], docstring: str | None = None) -> str:
+    digest = blake3()
+    while codes:
+        code = codes.pop()
+        digest.update(code.co_code + repr(code.co_names).encode())
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                codes.append(constant)
+            elif isinstance(constant, frozenset):
+                digest.update(ascii(sorted(map(ascii, constant))).encode())
+            elif constant is not None and constant != docstring:
+                digest.update(ascii(constant).encode())
+    return digest.hexdigest(8)

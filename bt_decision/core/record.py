@@ -1,0 +1,172 @@
+"""A step as stored bytes, and a run's state from its steps. docs/format.md is the specification.
+
+    digest = BLAKE3(salt + payload)
+    hash   = BLAKE3(previous step's hash + digest + head)
+
+The head holds no value of the case, and the payload holds them all. Erasure keeps the digest and
+drops the salt and the payload, so the chain still verifies and the payload cannot be guessed.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import msgspec
+from blake3 import blake3
+from msgspec import Struct
+
+from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.values import Fields, encode
+
+FORMAT = 1
+SALT_BYTES = 16
+# Steps hold changes. Every so often one holds the whole state, so a load reads this many at most.
+WHOLE_EVERY = 32
+
+
+class Step(NamedTuple):
+    run_id: str
+    seq: int
+    head: bytes
+    salt: bytes | None
+    payload: bytes | None
+    hash: bytes
+    # Stored only once the salt and the payload are erased.
+    digest: bytes | None = None
+
+
+class Head(Struct, array_like=True, gc=False):
+    """`ticks` and `events` count those of the run's earlier steps."""
+
+    run_id: str
+    seq: int
+    at: int
+    version: str
+    cause: str
+    status: str
+    outcome: str | None
+    ticks: int
+    events: int
+    trail: str
+
+
+class Changes(Struct, omit_defaults=True, gc=False):
+    """In `memory` and `waits`, null removes. `started` and `marks` appear only in a whole state."""
+
+    board: Fields = {}
+    unset: list[str] = []
+    memory: Fields = {}
+    waits: dict[str, OpenWait | None] = {}
+    wait_count: int = 0
+    started: int | None = None
+    marks: str = ""
+
+
+class Payload(Struct, gc=False):
+    """One entry of `events` for each upper-case code in the trail. The first is the cause's."""
+
+    events: list[Fields]
+    state: Changes
+
+
+read_head = msgspec.json.Decoder(Head).decode
+read_payload = msgspec.json.Decoder(Payload).decode
+
+
+def payload_digest(salt: bytes, payload: bytes) -> bytes:
+    return blake3(salt + payload).digest()
+
+
+def chain_hash(previous: bytes, digest: bytes, head: bytes) -> bytes:
+    return blake3(previous + digest + head).digest()
+
+
+def seal(run: RunState, cause: str, salt: bytes) -> Step:
+    """Turn the step just taken into its record, and make the run ready for the next."""
+    trail = "".join(run.trail)
+    seq = run.seq + 1
+    if run.whole or (seq and not seq % WHOLE_EVERY):
+        marks = "".join(f"{code}{slot} " for slot, code in run.marks().items())
+        waits: dict[str, OpenWait | None] = {**run.waits}
+        state = Changes(run.board, [], run.memory, waits, run.wait_count, run.started, marks)
+        run.trails, run.whole = [marks], False
+    else:
+        state = _changes(run)
+        run.trails.append(trail)
+    head = encode(
+        Head(
+            run.id,
+            seq,
+            run.now,
+            run.program.version,
+            cause,
+            run.status,
+            run.outcome,
+            run.ticks - trail.count("|"),
+            run.event_count,
+            trail,
+        )
+    )
+    payload = encode(Payload(run.notes, state))
+    run.hash = chain_hash(run.hash, payload_digest(salt, payload), head)
+    run.seq = seq
+    run.event_count += trail.count(" ")
+    run.begin_step()
+    return Step(run.id, seq, head, salt, payload, run.hash)
+
+
+def _changes(run: RunState) -> Changes:
+    board, unset = {}, []
+    for key in run.written:
+        if key in run.board:
+            board[key] = run.board[key]
+        else:
+            unset.append(key)
+    waits: dict[str, OpenWait | None] = {}
+    before = run.waits_before
+    for key in before:
+        if key not in run.waits:
+            waits[key] = None
+    for key, wait in run.waits.items():
+        if before.get(key) is not wait:
+            waits[key] = wait
+    return Changes(board, unset, run.remembered, waits, run.wait_count)
+
+
+def restore(run: RunState, steps: Sequence[Step]) -> None:
+    """Fill a new RunState from consecutive steps that include the first or a whole state."""
+    for step in steps:
+        head = read_head(step.head)
+        if not head.seq:
+            run.started = head.at
+        if step.payload is None:
+            run.erased = True
+            run.trails.append(head.trail)
+        else:
+            run.cites_snapshots |= b'"$snapshot"' in step.payload
+            _apply(run, head, read_payload(step.payload))
+    run.seq, run.hash, run.now = head.seq, step.hash, head.at
+    run.status, run.outcome = head.status, head.outcome
+    run.ticks = head.ticks + head.trail.count("|")
+    run.event_count = head.events + head.trail.count(" ")
+    run.begin_step()
+
+
+def _apply(run: RunState, head: Head, payload: Payload) -> None:
+    state = payload.state
+    if state.started is not None:
+        run.started, run.trails = state.started, [state.marks]
+        run.board, run.memory, run.waits = {}, {}, {}
+    else:
+        run.trails.append(head.trail)
+        if head.cause in ("start", "facts"):
+            run.board.update(payload.events[0]["input"])
+    run.board.update(state.board)
+    for key in state.unset:
+        run.board.pop(key, None)
+    for current, changes in ((run.memory, state.memory), (run.waits, state.waits)):
+        for key, value in changes.items():
+            if value is None:
+                current.pop(key, None)
+            else:
+                current[key] = value
+    run.wait_count = state.wait_count

@@ -1,0 +1,63 @@
+"""Checks on the ids, names and reasons that callers pass."""
+
+from collections.abc import Iterable
+from os import urandom
+from time import time_ns
+from uuid import UUID
+
+from bt_decision.core import limits
+from bt_decision.core.values import Fields
+from bt_decision.errors import InvalidInput, UnknownWait
+
+
+def new_run_id() -> str:
+    """Ids that sort by time keep the journal's index compact."""
+    return f"{time_ns() // 1000:013x}{urandom(6).hex()}"
+
+
+def identifier(value: object, what: str) -> str:
+    if type(value) is int or isinstance(value, UUID):
+        return str(value)
+    if not isinstance(value, str) or not value.strip() or len(value) > limits.ID_CHARACTERS:
+        raise InvalidInput(
+            f"{what} must be text of 1 to {limits.ID_CHARACTERS} characters, not {value!r:.60}."
+        )
+    if not is_printable(value):
+        raise InvalidInput(f"{what} cannot hold control characters, as {value!r:.60} does.")
+    return str.__str__(value)
+
+
+def is_printable(text: str) -> bool:
+    return text.isprintable() or text.replace("\u3000", " ").replace("\xa0", " ").isprintable()
+
+
+def prose(value: object, what: str) -> str:
+    if not isinstance(value, str) or len(value) > limits.TEXT_CHARACTERS:
+        raise InvalidInput(f"{what} must be text of up to {limits.TEXT_CHARACTERS:,} characters.")
+    return value.encode(errors="replace").decode()
+
+
+def names(values: str | Iterable[str] | None, what: str) -> list[str]:
+    listed = [values] if isinstance(values, str) else values or ()
+    return [identifier(value, what) for value in listed]
+
+
+def signature(by: str | None, reason: str | None = None) -> Fields:
+    """Who did something and why, as far as the caller says."""
+    given = {} if by is None else {"by": identifier(by, "by")}
+    return given if reason is None else given | {"reason": prose(reason, "A reason")}
+
+
+def run_of(wait_id: object) -> str:
+    """A wait's id is its run's id, a colon and a number."""
+    run_id, _, number = wait_id.rpartition(":") if isinstance(wait_id, str) else ("", "", "")
+    if not run_id or not number.isdigit():
+        raise unknown_wait(wait_id)
+    return run_id
+
+
+def unknown_wait(wait_id: object) -> UnknownWait:
+    return UnknownWait(
+        f'No wait has the id "{wait_id!s:.300}". A wait\'s id looks like "A-19:1"; '
+        "the inbox and Run.waits give it."
+    )

@@ -1,0 +1,55 @@
+"""The flow versions that an engine knows: those it was given, and those rebuilt from the store."""
+
+from functools import lru_cache
+
+from blake3 import blake3
+
+from bt_decision.errors import InvalidInput, StoreError, did_you_mean
+from bt_decision.flow import Flow
+from bt_decision.journal import Journal
+
+
+class Catalog:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.given: dict[str, Flow] = {}
+        # Versions whose spec this engine knows to be in the journal.
+        self.saved: set[str] = set()
+        self._rebuilt = lru_cache(maxsize=256)(self._rebuild)
+
+    def add(self, flow: Flow | str) -> Flow:
+        if isinstance(flow, str):
+            return self.find(flow)
+        if not isinstance(flow, Flow):
+            raise InvalidInput(f"{flow!r:.80} is not a Flow.")
+        if self.given.get(flow.version) is not flow:
+            self.given = {v: f for v, f in self.given.items() if v != flow.version}
+            self.given[flow.version] = flow
+            self._rebuilt.cache_clear()
+        return flow
+
+    def version(self, version: str) -> Flow:
+        return self.given.get(version) or self._rebuilt(version)
+
+    def find(self, name: str) -> Flow:
+        """The flow with this name that the engine was last given, or the stored one meant by it.
+
+        A stored flow is named by the start of its version, or by its name if it has one version.
+        """
+        for flow in reversed(self.given.values()):
+            if flow.name == name:
+                return flow
+        known = dict(self._journal.versions()) | {v: f.name for v, f in self.given.items()}
+        found = [v for v, n in known.items() if n == name or (len(name) > 3 and v.startswith(name))]
+        if len(found) == 1:
+            return self.version(found[0])
+        if found:
+            versions = ", ".join(version[:8] for version in found)
+            raise InvalidInput(f'"{name}" has several versions. Name one of {versions}.')
+        raise InvalidInput(f'No flow is called "{name}".{did_you_mean(name, known.values())}')
+
+    def _rebuild(self, version: str) -> Flow:
+        stored = self._journal.spec(version)
+        if blake3(stored).hexdigest() != version:
+            raise StoreError(f"Flow version {version[:8]} has been altered. Run `btd verify`.")
+        return Flow.from_stored(stored, list(self.given.values()))

@@ -1,0 +1,196 @@
+"""The calls that start runs and give them what they wait for."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from bt_decision.core import corrections, mailbox
+from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.values import Fields
+from bt_decision.engine import starting
+from bt_decision.engine.addressing import address
+from bt_decision.engine.arguments import identifier, names, new_run_id, prose, signature
+from bt_decision.engine.runner import Cause
+from bt_decision.engine.starting import Started
+from bt_decision.engine.store import Store
+from bt_decision.errors import Conflict, InvalidInput, did_you_mean
+from bt_decision.flow import Flow
+from bt_decision.flow.validation import freeze_fields, validate
+from bt_decision.run import Run
+
+Case = Mapping[str, Any] | BaseModel
+
+
+class Deciding(Store):
+    def start(
+        self, flow: Flow | str, case: Case, id: str | None = None, by: str | None = None
+    ) -> Run:
+        """Take a case as far as it can go. Starting an id again returns that run."""
+        flow = self._runner.catalog.add(flow)
+        run_id = new_run_id() if id is None else identifier(id, "A run's id")
+        started = starting.start_one(self._runner, flow, run_id, case, signature(by), id is None)
+        assert started.run is not None
+        return started.run
+
+    def start_many(
+        self,
+        flow: Flow | str,
+        cases: Iterable[Case],
+        id_field: str | None = None,
+        by: str | None = None,
+        *,
+        batch_size: int = starting.LARGEST_BATCH,
+    ) -> list[Run]:
+        """Start many runs, which share their commits. If any case is invalid, none is started."""
+        flow = self._runner.catalog.add(flow)
+        model, checked = flow.input, []
+        scratch = self._runner.new_run(flow, "", 0)
+        for position, case in enumerate(cases):
+            try:
+                valid = validate(model, case, "it")
+                freeze_fields(scratch, valid)
+                checked.append((_id_of(case, id_field), valid))
+            except InvalidInput as error:
+                raise InvalidInput(f"No run was started. Case {position}: {error}") from None
+            if scratch.snapshots:
+                scratch = self._runner.new_run(flow, "", 0)
+        runs, errors = [], []
+        for started in self.start_each(flow, checked, by, batch_size=batch_size):
+            if started.run is None:
+                errors.append(started.error)
+            else:
+                runs.append(started.run)
+        if errors:
+            raise Conflict(f"{errors[0]} Of {len(checked):,} cases, {len(errors):,} did not start.")
+        return runs
+
+    def start_each(
+        self,
+        flow: Flow | str,
+        cases: Iterable[tuple[str, Case]],
+        by: str | None = None,
+        *,
+        batch_size: int = starting.LARGEST_BATCH,
+    ) -> Iterator[Started]:
+        """Stream (id, case) pairs through a flow, in bounded memory. A bad case costs no other."""
+        flow = self._runner.catalog.add(flow)
+        largest = min(batch_size, starting.LARGEST_BATCH)
+        return starting.start_each(self._runner, flow, cases, signature(by), largest)
+
+    def answer(
+        self,
+        wait_id: str,
+        option: str,
+        by: str,
+        roles: Sequence[str] = (),
+        reason: str | None = None,
+        *,
+        form: Case | None = None,
+    ) -> Run:
+        """A person's answer to a gate. The caller vouches for `by` and `roles`."""
+        given = {"option": identifier(option, "An option"), "roles": names(roles, "A role")}
+        given |= signature(identifier(by, "by"), reason)
+
+        def with_form(run: RunState, wait: OpenWait | None) -> Fields:
+            slot = wait.slot if wait else self._slot_of(run, wait_id)
+            gate = None if slot is None else run.program.at(slot)
+            if gate is None or not getattr(gate.spec, "form", None):
+                if form is not None and wait is not None:
+                    raise InvalidInput(f'Wait "{wait_id}" has no form.')
+                return {}
+            if form is None and (wait is None or option not in gate.spec.passing):
+                return {}
+            model = self._runner.catalog.version(run.program.version).form_of(gate)
+            return {"form": run.freeze(validate(model, form or {}, "The form"), "form")}
+
+        def complete(run: RunState, wait: OpenWait | None) -> Fields:
+            return {} if form is None and wait is None else with_form(run, wait)
+
+        return Run(address(self._runner, wait_id, "answer", ("human",), given, complete))
+
+    def _slot_of(self, run: RunState, wait_id: str) -> str | None:
+        opened = (e for e in self.events(run.id) if e.payload.get("wait") == wait_id and e.path)
+        path = next((event.path for event in opened), None)
+        return next((node.slot for node in run.program.nodes if node.path == path), None)
+
+    def complete(self, wait_id: str, result: Any = None, by: str | None = None) -> Run:
+        """The result of a task. It is stored under the AsyncAction's name."""
+
+        def frozen(run: RunState, wait: OpenWait | None) -> Fields:
+            return {"value": run.freeze(result, "result")}
+
+        return Run(
+            address(self._runner, wait_id, "result", ("task", "effect"), signature(by), frozen)
+        )
+
+    def fail(self, wait_id: str, error: str | BaseException, by: str | None = None) -> Run:
+        """A task could not be done. That is a fault, never a FAILURE."""
+        text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
+        given = {"error": prose(text[:2000], "An error"), **signature(by)}
+        return Run(address(self._runner, wait_id, "failure", ("task", "effect"), given))
+
+    def send(self, run_id: str, event: str, payload: Any = None, key: str | None = None) -> Run:
+        """An outside event. Sending a `key` again changes nothing, even after the run has ended."""
+        named = {"event": identifier(event, "An event's name")}
+        if key is not None:
+            named["key"] = identifier(key, "A key")
+
+        def prepare(run: RunState) -> Cause | None:
+            given = named | {"payload": run.freeze(payload, "payload")}
+            return None if mailbox.is_repeat(run, given) else ("event", given)
+
+        return Run(self._runner.apply(run_id, prepare))
+
+    def provide(
+        self,
+        run_id: str,
+        facts: Mapping[str, Any],
+        by: str | None = None,
+        reason: str | None = None,
+    ) -> Run:
+        """New or corrected input fields. A correction makes the run think again from its root."""
+        signed = signature(by, reason)
+        if not isinstance(facts, Mapping):
+            raise InvalidInput(f"Facts must be a mapping of field to value, not {facts!r:.60}.")
+
+        def prepare(run: RunState) -> Cause | None:
+            if run.erased:
+                raise Conflict(f'Run "{run.id}" is over, and its data was erased.')
+            changes = corrections.differences(run, self._revalidated(run, facts))
+            return ("facts", {"input": changes, **signed}) if changes else None
+
+        return Run(self._runner.apply(run_id, prepare))
+
+    def _revalidated(self, run: RunState, facts: Mapping[str, Any]) -> Fields:
+        inputs = run.program.inputs
+        for name in facts:
+            if name not in inputs:
+                raise InvalidInput(
+                    f'"{name}" is not an input field of flow "{run.program.name}".'
+                    f"{did_you_mean(str(name), inputs)}"
+                )
+        model = self._runner.catalog.version(run.program.version).input
+
+        def validated(changes: Mapping[str, Any]) -> BaseModel:
+            fields = {name: run.thaw(run.board.get(name)) for name in inputs}
+            return validate(model, fields | dict(changes), "With these facts, the case")
+
+        after = validated(facts)
+        try:
+            before = vars(validated({}))
+        except InvalidInput:
+            before = vars(after)
+        # A validator that converts must not convert the fields that nobody touched a second time.
+        return {
+            name: run.freeze(value, name)
+            for name, value in vars(after).items()
+            if name in inputs and (name in facts or value != before[name])
+        }
+
+
+def _id_of(case: Case, id_field: str | None) -> str:
+    if id_field is None:
+        return new_run_id()
+    value = case.get(id_field) if isinstance(case, Mapping) else getattr(case, id_field, None)
+    return identifier(value, f'its "{id_field}"')

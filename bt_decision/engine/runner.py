@@ -1,0 +1,211 @@
+"""Load, step, commit, and perform what was announced. No user function runs under a lock."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+from bt_decision.calling import LiveWorld, describe, invoke
+from bt_decision.core import limits, record
+from bt_decision.core.calls import Call
+from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.step import step
+from bt_decision.core.ticking import due_timer
+from bt_decision.core.times import to_micros
+from bt_decision.core.values import Fields
+from bt_decision.engine.arguments import is_printable
+from bt_decision.engine.catalog import Catalog
+from bt_decision.engine.leases import Leases
+from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
+from bt_decision.flow import Flow
+from bt_decision.journal import Commit, Journal, Moved
+
+Cause = tuple[str, Fields]
+# Given the run as it now stands, what to apply to it; None if there is nothing to do.
+Prepare = Callable[[RunState], Cause | None]
+
+
+class Runner:
+    def __init__(
+        self,
+        journal: Journal,
+        clock: Callable[[], datetime] | None,
+        lease: int,
+        committed: Callable[[int], None],
+    ) -> None:
+        self.journal, self.catalog = journal, Catalog(journal)
+        self.now: Callable[[], int] = (lambda: to_micros(clock())) if clock else _system_time
+        self.leases = Leases(journal, self.now, lease)
+        self.world = LiveWorld(journal.claimant)
+        self._committed = committed
+
+    def new_run(self, flow: Flow, run_id: str, now: int) -> RunState:
+        run = RunState(run_id, flow.program, self.world, now)
+        run.read_snapshot = self.journal.snapshot
+        return run
+
+    def restore(self, steps: list[record.Step]) -> RunState:
+        last = steps[-1]
+        run = self.new_run(
+            self.catalog.version(record.read_head(last.head).version), last.run_id, 0
+        )
+        record.restore(run, steps)
+        return run
+
+    def load(self, run_id: str) -> RunState:
+        is_id = isinstance(run_id, str) and is_printable(run_id)
+        steps = self.journal.recent_steps(run_id) if is_id else None
+        if not steps:
+            raise UnknownRun(f"No run has the id {run_id!r:.300}.".replace("'", '"'))
+        return self.restore(steps)
+
+    def new_commit(self, flow: Flow | None = None) -> Commit:
+        commit = Commit()
+        if flow is not None and flow.version not in self.catalog.saved:
+            commit.flows.append((flow.version, flow.name, flow.stored))
+        return commit
+
+    def commit(self, commit: Commit) -> None:
+        if commit.leased:
+            commit.lease_until = self.now() + self.leases.length
+        self.journal.commit(commit)
+        for version, _, _ in commit.flows:
+            self.catalog.saved.add(version)
+        self._committed(len(commit.steps))
+
+    def take(
+        self, run: RunState, cause: str, given: Fields, now: int, flow: Flow | None = None
+    ) -> list[OpenWait]:
+        """Take one step and commit it. Returns its effects, which this process must now perform."""
+        was_error = run.status == "error"
+        if not step(run, cause, given, now):
+            return []
+        commit = self.new_commit(flow)
+        announced = commit.add(run, cause, was_error)
+        self.commit(commit)
+        for wait in announced:
+            self.leases.hold((run.id, wait.number))
+        return announced
+
+    def apply(self, run_id: str, prepare: Prepare, run: RunState | None = None) -> RunState:
+        """Apply a cause to a run, and go on until the run waits or ends."""
+        announced: list[OpenWait] = []
+        try:
+            run = self.apply_once(run_id, prepare, announced, run)
+        except BTError:
+            # The cause was refused, but timers that were due have fired, and may have effects.
+            if announced:
+                self.serve(self.load(run_id), announced)
+            raise
+        return self.serve(run, announced) if announced else run
+
+    def apply_once(
+        self, run_id: str, prepare: Prepare, announced: list[OpenWait], run: RunState | None = None
+    ) -> RunState:
+        now = self.now()
+        while True:
+            run = run or self.load(run_id)
+            try:
+                if run.waits and due_timer(run, now):
+                    announced += self.take(run, "time", {"cause": "time"}, now)
+                if cause := prepare(run):
+                    announced += self.take(run, *cause, now)
+            except Moved:
+                run = None
+            else:
+                return run
+
+    def serve(self, run: RunState, announced: list[OpenWait]) -> RunState:
+        """Perform effects and record their results, until none is left."""
+        queue, run_id, steps = deque(announced), run.id, 0
+        while queue:
+            wait = queue.popleft()
+            more: list[OpenWait] = []
+            try:
+                steps += 1
+                if steps > limits.STEPS_PER_CALL:
+                    return self._stop_runaway(run_id, [wait, *queue])
+                outcome = self.perform(run, wait)
+                run = self.report(run_id, wait, outcome, more, run)
+            except BaseException:
+                self.give_back(run_id, [*queue, *more])
+                raise
+            finally:
+                self.leases.held.discard((run_id, wait.number))
+            queue.extend(more)
+        return run
+
+    def perform(self, run: RunState, wait: OpenWait, **supplied: Any) -> Cause:
+        """Call the function of an action, a notice or a task. Returns its result or its failure."""
+        detail = wait.detail
+        call: Call = run.program.at(wait.slot).calls[detail.get("role", "worker")]
+        function = call.function
+        assert function is not None
+        arguments = function.arguments(run, detail["args"])
+        if call.supplied:
+            supplied["idempotency_key"] = detail["key"]
+            wanted = function.spec.parameters
+            arguments |= {n: supplied[n] for n in call.supplied if n in supplied and n in wanted}
+        given = {"wait": run.wait_id(wait), "code": function.digest}
+        try:
+            value = invoke(function.fn, arguments)
+        except Exception as error:
+            return "failure", given | {"error": describe(error)}
+        if call.node.key is None or "about" in detail:
+            return "result", given
+        return "result", given | {"value": value}
+
+    def report(
+        self,
+        run_id: str,
+        wait: OpenWait,
+        outcome: Cause,
+        announced: list[OpenWait],
+        run: RunState | None = None,
+    ) -> RunState:
+        """Record what a function did, whatever has become of the run since."""
+
+        def prepare(run: RunState) -> Cause:
+            cause, given = outcome[0], frozen_result(run, wait, outcome[1])
+            if run.find_wait(given["wait"]):
+                return cause, given
+            late = {"attempt": cause, "why": "the wait was over when the function returned"}
+            return "refusal", given | late
+
+        return self.apply_once(run_id, prepare, announced, run)
+
+    def give_back(self, run_id: str, waits: list[OpenWait]) -> None:
+        """Say that announced effects were never begun, so that they need not count as unknown."""
+        for wait in waits:
+            given = {"wait": f"{run_id}:{wait.number}"}
+
+            def prepare(run: RunState, given: Fields = given) -> Cause | None:
+                found = run.find_wait(given["wait"])
+                return ("release", given) if found and found[1].kind == "action" else None
+
+            self.leases.held.discard((run_id, wait.number))
+            with suppress(StoreError, Moved):  # Then the lease lapses, which is safe too.
+                run = self.load(run_id)
+                if cause := prepare(run):
+                    self.take(run, *cause, self.now())
+
+    def _stop_runaway(self, run_id: str, waits: list[OpenWait]) -> RunState:
+        self.give_back(run_id, waits)
+        error = f"one call took {limits.STEPS_PER_CALL:,} steps. Does a loop lack an end?"
+        return self.apply(run_id, lambda _: ("stop", {"slot": waits[0].slot, "error": error}))
+
+
+def frozen_result(run: RunState, wait: OpenWait, given: Fields) -> Fields:
+    """A result that cannot be saved is left out, and said so: the effect has happened regardless."""
+    if "value" not in given:
+        return given
+    try:
+        return given | {"value": run.freeze(given["value"], run.program.at(wait.slot).key or "")}
+    except InvalidInput as error:
+        return {name: v for name, v in given.items() if name != "value"} | {"unsaved": str(error)}
+
+
+def _system_time() -> int:
+    return time.time_ns() // 1000

@@ -1,0 +1,97 @@
+"""Worker: fires timers, recovers abandoned work and serves tasks, until it is told to stop."""
+
+import os
+import socket
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from bt_decision.calling import log
+from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.times import Duration, duration_micros
+from bt_decision.engine.addressing import address
+from bt_decision.engine.arguments import identifier, new_run_id
+from bt_decision.engine.engine import Engine
+from bt_decision.engine.operations import servable
+from bt_decision.errors import Conflict, InvalidInput, StoreError, WaitClosed
+
+
+class Worker:
+    """Any number of workers can share a store. Each serves up to `tasks` tasks at once.
+
+    A task's function may take `cancelled`, a threading.Event that is set if the task is withdrawn.
+    """
+
+    def __init__(
+        self, engine: Engine, name: str | None = None, tasks: int = 4, interval: Duration = "1s"
+    ) -> None:
+        if tasks < 1:
+            raise InvalidInput("A worker needs room for at least one task.")
+        default = f"{socket.gethostname()}-{os.getpid()}-{new_run_id()[-4:]}"
+        self.name = identifier(name or default, "A worker's name")
+        self._engine, self._runner = engine, engine._runner
+        self._room, self._interval = tasks, duration_micros(interval) / 1e6
+        self._busy: dict[str, Event] = {}
+        self._stopping = False
+        self._news = Event()
+
+    def run(self, *, until_idle: bool = False) -> None:
+        """Work until `stop` is called or, with `until_idle`, until nothing is ready to be done."""
+        with ThreadPoolExecutor(self._room, "bt_decision-task") as pool:
+            while not self._stopping or self._busy:
+                self._news.clear()
+                was_busy = bool(self._busy)
+                try:
+                    self._tell_withdrawn()
+                    worked = not self._stopping and self._take_work(pool)
+                except StoreError as error:
+                    if until_idle:
+                        raise
+                    log.warning("The worker will try again: %s", error)
+                    worked = False
+                if until_idle and not worked and not was_busy:
+                    return
+                if not worked and (was_busy or not self._stopping):
+                    self._news.wait(self._interval)
+
+    def stop(self) -> None:
+        """Take no more work. `run` returns once the tasks in hand are finished and recorded."""
+        self._stopping = True
+        self._news.set()
+
+    def _take_work(self, pool: ThreadPoolExecutor) -> bool:
+        self._engine.sweep(stop=lambda: self._stopping)
+        claimed = False
+        for row in servable(self._runner, "task:"):
+            if self._stopping or len(self._busy) >= self._room:
+                break
+            wait_id, key = f"{row.run_id}:{row.number}", (row.run_id, row.number)
+            try:
+                run = address(self._runner, wait_id, "claim", ("task",), {"by": self.name})
+            except (Conflict, WaitClosed, InvalidInput):
+                continue  # Another worker was quicker.
+            if found := run.find_wait(wait_id):
+                self._runner.leases.hold(key)
+                self._busy[wait_id] = Event()
+                pool.submit(self._serve, run, found[1], wait_id)
+                claimed = True
+        return claimed
+
+    def _serve(self, run: RunState, wait: OpenWait, wait_id: str) -> None:
+        runner = self._runner
+        try:
+            announced: list[OpenWait] = []
+            outcome = runner.perform(run, wait, cancelled=self._busy[wait_id])
+            given = outcome[1] | {"by": self.name}
+            runner.serve(runner.report(run.id, wait, (outcome[0], given), announced), announced)
+        except Exception:
+            log.exception("Task %s could not be recorded. Its lease will lapse.", wait_id)
+        finally:
+            runner.leases.held.discard((run.id, wait.number))
+            del self._busy[wait_id]
+            self._news.set()
+
+    def _tell_withdrawn(self) -> None:
+        for wait_id, cancelled in self._busy.copy().items():
+            run_id, _, number = wait_id.rpartition(":")
+            if self._runner.journal.lease((run_id, int(number))) is None:
+                cancelled.set()

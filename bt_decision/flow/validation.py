@@ -1,0 +1,61 @@
+"""Checking a case or a form against its model, and freezing what passes."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from functools import lru_cache
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from bt_decision.core.state import RunState
+from bt_decision.core.values import Fields, is_simple
+from bt_decision.errors import InvalidInput
+
+
+def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
+    if type(given) is model:
+        valid = given
+    else:
+        if isinstance(given, BaseModel):
+            given = dict(given)
+        try:
+            valid = model.__pydantic_validator__.validate_python(given, by_name=True)
+        except ValidationError as error:
+            raise InvalidInput(f"{what} is invalid: {_problems(error)}.") from None
+        if isinstance(given, Mapping) and len(given) > len(valid.__pydantic_fields_set__):
+            unset = tuple(name for name in valid.__dict__ if name not in valid.model_fields_set)
+            if unset and (typo := _misspelling(tuple(given), unset, tuple(valid.__dict__))):
+                raise InvalidInput(f"{what} has {typo}")
+    if valid.__pydantic_extra__:
+        extra = next(iter(valid.__pydantic_extra__))
+        raise InvalidInput(f'{what} has "{extra}", which is not a field of {model.__name__}.')
+    return valid
+
+
+def freeze_fields(run: RunState, valid: BaseModel) -> Fields:
+    fields = valid.__dict__
+    if len(fields) != len(names := type(valid).__pydantic_fields__):  # A cached_property was used.
+        fields = {name: fields[name] for name in names if name in fields}
+    if all(map(is_simple, fields.values())):
+        return fields.copy()
+    return {name: run.freeze(value, name) for name, value in fields.items()}
+
+
+def _problems(error: ValidationError) -> str:
+    def one(problem: Any) -> str:
+        where = ".".join(map(str, problem["loc"]))
+        got = "" if problem["type"] == "missing" or not where else f", got {problem['input']!r:.60}"
+        return f"{where}{where and ': '}{problem['msg']}{got}"
+
+    return "; ".join(map(one, error.errors(include_url=False)[:10]))
+
+
+@lru_cache(maxsize=256)
+def _misspelling(
+    keys: tuple[Any, ...], unset: tuple[str, ...], known: tuple[str, ...]
+) -> str | None:
+    """Other keys are ignored, but one that nearly names a field would silently leave its default."""
+    for key in keys:
+        if key not in known and (near := get_close_matches(str(key).lower(), unset, 1, 0.85)):
+            return f'"{key}", which is not a field. Did you mean "{near[0]}"?'
+    return None

@@ -1,0 +1,171 @@
+"""The journal's reads and writes, in SQL that every backend understands."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from bt_decision.core.record import WHOLE_EVERY, Step
+from bt_decision.errors import StoreError
+from bt_decision.journal.commit import Commit, WaitKey
+from bt_decision.journal.index import WaitRow
+
+Row = Sequence[Any]
+Statement = tuple[str, Sequence[Row]]
+
+PAGE = 500
+STEP_COLUMNS = "run_id, seq, head, salt, payload, hash, digest"
+WAIT_COLUMNS = ", ".join(WaitRow._fields)
+# Before every wait, in the order in which waits are listed.
+START = (-(2**63), 0, "", 0)
+
+_INSERT_STEP = f"INSERT INTO steps ({STEP_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_INSERT_WAIT = f"INSERT INTO waits ({WAIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_RECENT_STEPS = (
+    f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? ORDER BY seq DESC LIMIT {WHOLE_EVERY}"
+)
+
+
+class Moved(Exception):
+    """Another process got there first. Nothing was written: load the run and try again."""
+
+
+class Journal(ABC):
+    # Where the ledger file belongs, or None if it is to be kept in memory.
+    folder: Path | None
+
+    @abstractmethod
+    def read(self, query: str, params: Row = ()) -> list[Row]:
+        """One query, with ? for each parameter."""
+
+    @abstractmethod
+    def write(self, statements: Sequence[Statement]) -> None:
+        """One transaction, synced to disk: each statement once for each of its rows.
+
+        Raises Moved if a unique key is taken.
+        """
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def commit(self, commit: Commit) -> None:
+        statements: tuple[Statement, ...] = (
+            ("INSERT INTO flows VALUES (?, ?, ?) ON CONFLICT DO NOTHING", commit.flows),
+            (_INSERT_STEP, commit.steps),
+            ("DELETE FROM waits WHERE run_id = ? AND number = ?", commit.closed),
+            (_INSERT_WAIT, [row for rows in commit.opened.values() for row in rows]),
+            ("DELETE FROM leases WHERE run_id = ? AND number = ?", commit.released),
+            (
+                "INSERT INTO leases VALUES (?, ?, ?)",
+                [(*key, commit.lease_until) for key in commit.leased],
+            ),
+            (
+                "INSERT INTO snapshots VALUES (?, ?) ON CONFLICT DO NOTHING",
+                [*commit.snapshots.items()],
+            ),
+            ("INSERT INTO citations VALUES (?, ?) ON CONFLICT DO NOTHING", commit.citations),
+            ("DELETE FROM claims WHERE claim = ?", commit.unclaimed),
+            ("INSERT INTO claims VALUES (?, ?)", commit.claims),
+        )
+        self.write([statement for statement in statements if statement[1]])
+
+    def recent_steps(self, run_id: str) -> list[Step]:
+        """Enough of a run's last steps to restore it, oldest first. Empty for an unknown run."""
+        rows = self.read(_RECENT_STEPS, (run_id,))
+        if rows:
+            del rows[rows[0][1] % WHOLE_EVERY + 1 :]
+        return [Step(*row) for row in reversed(rows)]
+
+    def steps(self, run_id: str, limit: int = 2**31 - 1) -> list[Step]:
+        query = f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? ORDER BY seq LIMIT ?"
+        return [Step(*row) for row in self.read(query, (run_id, limit))]
+
+    def existing(self, run_ids: Sequence[str]) -> set[str]:
+        marks = ", ".join("?" * len(run_ids))
+        query = f"SELECT run_id FROM steps WHERE seq = 0 AND run_id IN ({marks})"
+        return {row[0] for row in self.read(query, run_ids)} if run_ids else set()
+
+    def spec(self, version: str) -> bytes:
+        return self._one("SELECT spec FROM flows WHERE version = ?", version, "flow version")
+
+    def versions(self) -> list[tuple[str, str]]:
+        """Each stored version and its flow's name."""
+        return [(row[0], row[1]) for row in self.read("SELECT version, name FROM flows")]
+
+    def snapshot(self, snapshot: str) -> bytes:
+        return self._one("SELECT content FROM snapshots WHERE id = ?", snapshot, "snapshot")
+
+    def _one(self, query: str, key: str, what: str) -> bytes:
+        rows = self.read(query, (key,))
+        if not rows:
+            raise StoreError(f"The journal has lost {what} {key}. Run `btd verify`.")
+        return bytes(rows[0][0])
+
+    def claimant(self, claim: str) -> str | None:
+        rows = self.read("SELECT holder FROM claims WHERE claim = ?", (claim,))
+        return rows[0][0] if rows else None
+
+    def waits(
+        self, column: str, value: str, after: Row = START, page: int = PAGE
+    ) -> Iterator[WaitRow]:
+        """The waits of one `kind` or for one `audience`, by deadline and then by age."""
+        lead = "AND lead = 1" if column == "kind" else ""
+        query = (
+            f"SELECT {WAIT_COLUMNS} FROM waits WHERE {column} = ? {lead} "
+            "AND (due, opened, run_id, number) > (?, ?, ?, ?) "
+            "ORDER BY due, opened, run_id, number LIMIT ?"
+        )
+        while rows := [WaitRow(*row) for row in self.read(query, (value, *after, page))]:
+            yield from rows
+            if len(rows) < page:
+                return
+            after, page = wait_order(rows[-1]), min(page * 4, PAGE)
+
+    def waits_of(self, run_id: str) -> list[WaitRow]:
+        rows = self.read(f"SELECT {WAIT_COLUMNS} FROM waits WHERE run_id = ?", (run_id,))
+        return sorted((WaitRow(*row) for row in rows), key=wait_order)
+
+    def unfinished(self) -> Iterator[tuple[str, str]]:
+        """The id and version of each run that waits or is in error."""
+        query = (
+            "SELECT DISTINCT run_id, version FROM waits WHERE run_id > ? "
+            f"ORDER BY run_id LIMIT {PAGE}"
+        )
+        last = ""
+        while rows := self.read(query, (last,)):
+            yield from ((row[0], row[1]) for row in rows)
+            last = rows[-1][0]
+
+    def audiences(self, prefix: str) -> Iterator[tuple[str, str]]:
+        """Each audience with this prefix that something waits for, and its flow version."""
+        query = "SELECT audience, version FROM waits WHERE audience > ? ORDER BY audience LIMIT 1"
+        last = prefix
+        while (rows := self.read(query, (last,))) and rows[0][0].startswith(prefix):
+            last = rows[0][0]
+            yield last, rows[0][1]
+
+    def due_runs(self, now: int) -> Iterator[str]:
+        query = (
+            "SELECT wake, run_id, number FROM waits WHERE wake <= ? "
+            f"AND (wake, run_id, number) > (?, ?, ?) ORDER BY wake, run_id, number LIMIT {PAGE}"
+        )
+        after: Row = (-(2**63), "", 0)
+        while rows := self.read(query, (now, *after)):
+            yield from (row[1] for row in rows)
+            after = rows[-1]
+
+    def lapsed_leases(self, now: int) -> list[WaitKey]:
+        rows = self.read("SELECT run_id, number FROM leases WHERE until <= ?", (now,))
+        return [(row[0], row[1]) for row in rows]
+
+    def lease(self, key: WaitKey) -> int | None:
+        rows = self.read("SELECT until FROM leases WHERE run_id = ? AND number = ?", key)
+        return rows[0][0] if rows else None
+
+    def renew_leases(self, keys: Collection[WaitKey], until: int) -> None:
+        update = "UPDATE leases SET until = ? WHERE run_id = ? AND number = ?"
+        self.write([(update, [(until, *key) for key in keys])])
+
+
+def wait_order(row: WaitRow) -> tuple[int, int, str, int]:
+    return row.due, row.opened, row.run_id, row.number

@@ -1,0 +1,128 @@
+"""The journal as one SQLite file, which any number of processes on one machine can share."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from os import PathLike, fspath
+from pathlib import Path
+from threading import RLock
+
+from bt_decision.core.record import FORMAT
+from bt_decision.errors import StoreBusy, StoreError
+from bt_decision.journal.journal import Journal, Moved, Row, Statement
+
+FILE_NAME = "journal.sqlite"
+BUSY_SECONDS = 60
+_APPLICATION_ID = int.from_bytes(b"btdj")
+_TAKEN = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
+
+
+class SQLiteJournal(Journal):
+    def __init__(self, store: str | PathLike[str], *, create: bool = True) -> None:
+        self.folder = None if fspath(store) == ":memory:" else Path(store).absolute()
+        self.path = self.folder / FILE_NAME if self.folder else None
+        self._lock = RLock()
+        try:
+            if self.path and not self.path.exists():
+                if not create:
+                    raise StoreError(f'There is no store in "{fspath(store)}".')
+                # Cases are personal data, so a new folder is its owner's alone.
+                self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._db = self.connect()
+        except (OSError, sqlite3.Error) as error:
+            raise self._explained(error) from None
+        try:
+            self._prepare()
+        except BaseException:
+            self._db.close()
+            raise
+
+    def connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self.path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+
+    def _prepare(self) -> None:
+        is_new = self._is_new()
+        deadline = time.monotonic() + BUSY_SECONDS
+        while True:  # SQLite does not wait its turn for this one statement.
+            try:
+                self.read("PRAGMA journal_mode = WAL")
+                break
+            except StoreBusy:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        # secure_delete: erasure could not reach copies that a page split had left behind.
+        for pragma in ("synchronous = FULL", "secure_delete = ON", "fullfsync = ON"):
+            self.read(f"PRAGMA {pragma}")
+        if is_new:
+            schema = files(__package__).joinpath("sqlite.sql").read_text("utf-8")
+            stamp = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
+            try:
+                self._db.executescript(f"BEGIN IMMEDIATE; {schema} {stamp}; COMMIT")
+            except sqlite3.Error as error:
+                self._roll_back()
+                if self._is_new():  # Otherwise another process has just created it.
+                    raise self._explained(error) from None
+
+    def _is_new(self) -> bool:
+        ((application, version, tables),) = self.read(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        )
+        if tables and application != _APPLICATION_ID:
+            raise StoreError(f"{self.path} is not a bt_decision journal.")
+        if version > FORMAT:
+            raise StoreError(
+                f"{self.path} has format {version}, and this version of bt_decision reads up to "
+                f"{FORMAT}. Upgrade bt_decision. The store is untouched."
+            )
+        return not tables
+
+    def read(self, query: str, params: Row = ()) -> list[Row]:
+        try:
+            with self._lock:
+                return self._db.execute(query, params).fetchall()
+        except sqlite3.Error as error:
+            raise self._explained(error) from None
+
+    def write(self, statements: Sequence[Statement]) -> None:
+        db = self._db
+        with self._lock:
+            try:
+                db.execute("BEGIN IMMEDIATE")
+                for statement, rows in statements:
+                    db.executemany(statement, rows)
+                db.execute("COMMIT")
+            except BaseException as error:
+                self._roll_back()
+                if getattr(error, "sqlite_errorcode", None) in _TAKEN:
+                    raise Moved from None
+                if isinstance(error, sqlite3.Error):
+                    raise self._explained(error) from None
+                raise
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    def _roll_back(self) -> None:
+        with suppress(sqlite3.Error):
+            self._db.rollback()
+
+    def _explained(self, error: Exception) -> StoreError:
+        where = self.path or "The journal"
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+            return StoreBusy(f"{where} has been locked by another program for {BUSY_SECONDS} s.")
+        if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+            return StoreError(
+                f"{where} cannot be written ({error}). The disk may be full. Every step "
+                "acknowledged before this is safe: free some space and repeat the call."
+            )
+        if "closed database" in str(error):
+            return StoreError("This Engine is closed. Open another on the same store.")
+        return StoreError(f"{where} cannot be used: {error}.")

@@ -1,0 +1,240 @@
+"""Runs, waits and events as users see them: frozen values, whole without the engine."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+from py_trees.behaviour import Behaviour
+
+from bt_decision.core import events
+from bt_decision.core.effects import is_notice
+from bt_decision.core.node import Node
+from bt_decision.core.program import Program
+from bt_decision.core.record import Step, read_head, read_payload
+from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.ticking import describe_error
+from bt_decision.core.times import to_datetime
+from bt_decision.core.values import Fields, plain, snapshot_id
+from bt_decision.flow.tree import grow_tree
+from bt_decision.nodes import assignment
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Something that a run waits for.
+
+    `kind` is human, task, fact, event, timer, poll, code, action or effect; docs/nodes.md says what
+    ends each. `what` says it in a sentence.
+    """
+
+    id: str
+    run_id: str
+    flow: str
+    kind: str
+    node: str
+    path: str
+    what: str
+    opened_at: datetime
+    due: datetime | None
+    # For a person: the answers, who may give one, and who has.
+    options: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    reviewers: tuple[str, ...] = ()
+    voters: tuple[str, ...] = ()
+    # For a task or an action.
+    args: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    idempotency_key: str | None = None
+    claimed_by: str | None = None
+    # Inside a ForEach, the position of the item in each list around it.
+    item: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """One row of the ledger's `events` view. The payload is ordinary JSON data."""
+
+    run_id: str
+    seq: int
+    tick: int
+    ts: datetime
+    type: str
+    node: str | None
+    payload: Fields
+    path: str | None
+    item: tuple[int, ...]
+    step: int
+
+
+class Run:
+    """A run as it stood when a call returned.
+
+    `status` is waiting, completed, failed, error or cancelled. `outcome` is None until the run
+    completes; `proposed` is the outcome so far.
+    """
+
+    __slots__ = ("_held", "id", "outcome", "proposed", "status")
+    id: str
+    status: str
+    outcome: str | None
+    proposed: str | None
+
+    def __init__(self, state: RunState) -> None:
+        keep = object.__setattr__
+        keep(self, "id", state.id)
+        keep(self, "status", state.status)
+        keep(self, "outcome", state.outcome if state.status == "completed" else None)
+        keep(self, "proposed", state.outcome)
+        keep(self, "_held", state.copy_to_keep())
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError("A Run is frozen. Engine.get gives its present state.")
+
+    @property
+    def state(self) -> RunState:
+        """The core's view of it, for explanations and diagrams."""
+        held: Any = self._held  # type: ignore[attr-defined]
+        return RunState.from_kept(self.id, self.status, self.proposed, held)
+
+    @property
+    def flow(self) -> str:
+        return self.state.program.name
+
+    @property
+    def version(self) -> str:
+        return self.state.program.version
+
+    @property
+    def started_at(self) -> datetime:
+        return to_datetime(self.state.started)
+
+    @property
+    def updated_at(self) -> datetime:
+        return to_datetime(self.state.now)
+
+    @property
+    def error(self) -> str | None:
+        """What stopped it, while its status is error."""
+        return describe_error(self.state) if self.status == "error" else None
+
+    @property
+    def blackboard(self) -> Mapping[str, Any]:
+        """The input's fields and every stored value."""
+        state = self.state
+        return MappingProxyType({key: state.thaw(value) for key, value in state.board.items()})
+
+    @property
+    def snapshot(self) -> str:
+        """The BLAKE3 of the blackboard's canonical JSON: equal for equal contents, in any run."""
+        return snapshot_id(self.state.board)
+
+    @property
+    def waits(self) -> list[Wait]:
+        """Oldest first, with timers and notices last."""
+        state = self.state
+        waits = sorted(
+            state.waits.values(), key=lambda w: (w.kind == "timer" or is_notice(w), w.number)
+        )
+        return [public_wait(state, wait) for wait in waits]
+
+    @property
+    def wakes_at(self) -> datetime | None:
+        """When a sweep next has something to do for it."""
+        times = [wait.wake for wait in self.state.waits.values() if wait.wake is not None]
+        return to_datetime(min(times)) if times else None
+
+    def tree(self) -> Behaviour:
+        """The root as a new py_trees tree, each node with the status in which it was last left."""
+        state = self.state
+        return grow_tree(state.program.root, state.marks(), state.memory)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Run) and (self.id, self.state.hash) == (other.id, other.state.hash)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        detail = self.error or self.outcome or "; ".join(wait.what for wait in self.waits)
+        return f"<Run {self.id} {self.status}{': ' + detail if detail else ''}>"
+
+
+def public_wait(run: RunState, wait: OpenWait) -> Wait:
+    node, detail = run.program.at(wait.slot), wait.detail
+    groups = detail.get("groups", ())
+    return Wait(
+        id=run.wait_id(wait),
+        run_id=run.id,
+        flow=run.program.name,
+        kind=wait.kind,
+        node=node.name,
+        path=node.path,
+        what=_what(node, wait),
+        opened_at=to_datetime(wait.opened),
+        due=None if wait.due is None else to_datetime(wait.due),
+        options=tuple(node.spec.options) if groups else (),
+        roles=tuple(dict.fromkeys(role for group in groups for role in group["roles"])),
+        reviewers=tuple(dict.fromkeys(name for group in groups for name in group["reviewers"])),
+        voters=tuple(voter for voter, _ in detail.get("votes", ())),
+        args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
+        idempotency_key=detail.get("key") if "args" in detail else None,
+        claimed_by=detail.get("holder"),
+        item=_item(wait.slot),
+    )
+
+
+def _what(node: Node, wait: OpenWait) -> str:
+    detail, name = wait.detail, f'"{node.name}"'
+    match wait.kind:
+        case "human":
+            quorum, votes = node.spec.quorum, len(detail.get("votes", ()))
+            count = "an answer" if quorum == 1 else f"{quorum} answers ({votes} given)"
+            return f"{count} to {name} from {assignment.describe(detail['groups'])}"
+        case "task":
+            return f"the result of the task {name}"
+        case "fact" if "needs" in detail:
+            return f'the fact "{detail["needs"]}", for {name}'
+        case "fact":
+            return f"a change in {' or '.join(detail['changes']) or 'the run'}, for {name}"
+        case "event":
+            return f'the event "{detail["event"]}"'
+        case "timer":
+            return f"the end of {node.title}"
+        case "poll":
+            return f"the next sweep, which ticks {name} again"
+        case "code":
+            return f"a process that has {node.calls[detail['role']].spec.name}(), for {name}"
+        case "action":
+            return f"{node.calls[detail['role']].spec.name}() to return, for {name}"
+    return f"someone to settle whether {name} took effect"
+
+
+def _item(slot: str) -> tuple[int, ...]:
+    return tuple(map(int, slot.split("/")[1:]))
+
+
+def events_of(steps: Iterable[tuple[Step, Program]], run: RunState) -> Iterator[Event]:
+    """The events of a run's steps. An erased step's events keep their types and lose their data."""
+    for step, program in steps:
+        head = read_head(step.head)
+        payloads = iter(read_payload(step.payload).events if step.payload else ())
+        ts = to_datetime(head.at)
+
+        def resolve(name: str, program: Program = program) -> Any:
+            return program.params[name] if name in program.params else run.snapshot(name)
+
+        for offset, (ticks, code, slot) in enumerate(events.tokens(head.trail)):
+            node = program.at(slot) if slot else None
+            yield Event(
+                run_id=head.run_id,
+                seq=head.events + offset,
+                tick=head.ticks + ticks,
+                ts=ts,
+                type=events.TYPES[code],
+                node=node.name if node else None,
+                payload=plain(next(payloads, {}), resolve) if code.isupper() else {},
+                path=node.path if node else None,
+                item=_item(slot),
+                step=head.seq,
+            )

@@ -1,0 +1,198 @@
+"""ForEach: its child, once for each item of a list, side by side or one at a time.
+
+SUCCESS when it has succeeded for every item, FAILURE as soon as it fails for one. Each item has a
+frame of its own, so its stored keys and its waits are its own too.
+"""
+
+from collections.abc import Iterator
+
+from py_trees.behaviour import Behaviour
+
+from bt_decision.core import limits
+from bt_decision.core.frame import Frame
+from bt_decision.core.interrupts import Fault, Missing
+from bt_decision.core.names import Scope
+from bt_decision.core.node import (
+    FAILURE,
+    RUNNING,
+    SUCCESS,
+    Branch,
+    Claim,
+    Name,
+    Node,
+    NodeSpec,
+    Renewal,
+    Reply,
+)
+from bt_decision.core.values import Frozen, split_marked
+from bt_decision.errors import FlowError, InvalidInput
+
+
+class ItemFrame(Frame):
+    """Its blackboard is the outer one plus the item's own keys, which are kept in memory."""
+
+    __slots__ = ()
+
+    def write(self, key: str, value: Frozen) -> None:
+        self.board[key] = value
+        self.run.remember(f"={self.scope}={key}", [value])
+        self.run.writes += 1
+
+    def unset(self, key: str) -> None:
+        self.board.pop(key, None)
+        self.run.forget(f"={self.scope}={key}")
+
+
+class ForEach(Node):
+    """Runs `child` for each item of the list `items`, which it sees under the name `item`.
+
+    With `collect`, the name of a key that the child stores, it stores the list of those values.
+    """
+
+    class Spec(NodeSpec, tag="ForEach"):
+        items: str
+        child: Branch
+        item: Name = "item"
+        collect: Name | None = None
+        one_at_a_time: bool = False
+        key: Name | None = None
+
+    branch_fields = ("child",)
+
+    def __init__(
+        self,
+        name: str,
+        items: str,
+        child: Behaviour,
+        *,
+        item: str = "item",
+        collect: str | None = None,
+        one_at_a_time: bool = False,
+        key: str | None = None,
+    ) -> None:
+        spec = self.Spec(
+            name=name,
+            items=items,
+            child=child,
+            item=item,
+            collect=collect,
+            one_at_a_time=one_at_a_time,
+            key=key,
+        )
+        super().__init__(spec)
+
+    def stores(self) -> dict[str, Claim]:
+        return self.own_key() if self.spec.collect else {}
+
+    def inner_scope(self, scope: Scope) -> Scope:
+        self.is_concurrent = not self.spec.one_at_a_time
+        self.inner = Scope(self.program, scope, self.path, private=True)
+        self.item_key = self.inner.declare(self.spec.item)
+        return self.inner
+
+    def bind(self, scope: Scope) -> None:
+        expression = self.bind_expression(self.spec.items, scope, test=False)
+        if len(expression.facts) != 1 or expression.facts[0].label != self.spec.items.strip():
+            raise FlowError('items must name a list, as "lines" or "order.lines" does.')
+        self.items = expression.facts[0]
+        if scope.find(self.spec.item) or self.item_key in self.program.writers:
+            raise FlowError(f'"{self.spec.item}" means something else here. Choose another item=.')
+        self.own_keys = [key for key in self.inner.keys.values() if key != self.item_key]
+        if self.spec.collect:
+            self.collected = self.inner.require(self.spec.collect, "in collect")
+            self.reads.add(self.collected)
+
+    def derived_keys(self) -> set[str]:
+        return super().derived_keys() | {self.item_key}
+
+    def advance(self, frame: Frame) -> Reply:
+        run, slot = frame.run, self.slot + frame.scope
+        memory = frame.memory.get(slot, {})
+        if "done" in memory:
+            return SUCCESS
+        if "items" not in memory:
+            items = self._read_items(frame)
+            count = max(len(items), memory.get("count", 0))
+            memory = {"items": run.shelve(items, self.spec.items), "count": count}
+            run.remember(slot, memory)
+        count, waiting = len(run.unshelve(memory["items"])), False
+        for index in range(count):
+            done = f"#{slot}/{index}"
+            if done in frame.memory:
+                continue
+            status = self._tick_item(self.item_frame(frame, index))
+            if status is FAILURE:
+                self.cancel(frame)
+                return FAILURE
+            if status is SUCCESS:
+                run.remember(done, True)
+                continue
+            waiting = True
+            if self.spec.one_at_a_time:
+                break
+        if waiting:
+            return RUNNING
+        if self.key:
+            values = [self.item_frame(frame, n).board.get(self.collected) for n in range(count)]
+            try:
+                frame.write(self.key, run.shelve([run.unshelve(v) for v in values], self.key))
+            except InvalidInput as error:
+                raise Fault(str(error)) from None
+        run.remember(slot, memory | {"done": True})
+        return SUCCESS
+
+    def _tick_item(self, inner: Frame) -> Reply:
+        """An item that only goes on waiting leaves no events, so a long list stays cheap."""
+        run = inner.run
+        before = run.edits, run.witnessed, len(run.requests)
+        trail_length, notes_length = len(run.trail), len(run.notes)
+        status = inner.tick(self.spec.child)
+        if status is RUNNING and before == (run.edits, run.witnessed, len(run.requests)):
+            del run.trail[trail_length:], run.notes[notes_length:]
+        return status
+
+    def _read_items(self, frame: Frame) -> list[Frozen]:
+        run, fact = frame.run, self.items
+        self.expressions[0].evaluate(frame)  # Waits for an absent list, as any expression does.
+        in_params = fact.key in self.program.params
+        value = run.unshelve(frame.constant(fact.key) if in_params else frame.board.get(fact.key))
+        for part in fact.path:
+            value = run.unshelve((split_marked(value)[1] if type(value) is list else value)[part])
+        if value is None and fact.key in self.program.inputs:
+            raise Missing(fact.key, fact.label)
+        mark, items = split_marked(value) if type(value) is list else ("other", [])
+        if mark in ("dict", "other"):
+            raise Fault(f'"{fact.label}" is not a list')
+        if len(items) > limits.LIST_ITEMS:
+            raise Fault(f'"{fact.label}" has more than {limits.LIST_ITEMS:,} items')
+        return items
+
+    def item_frame(self, frame: Frame, index: int) -> Frame:
+        run, scope = frame.run, f"{frame.scope}/{index}"
+        items = run.unshelve(frame.memory.get(self.slot + frame.scope, {}).get("items", ()))
+        board = frame.board.copy()
+        if index < len(items):
+            board[self.item_key] = items[index]
+        for key in self.own_keys:
+            if stored := frame.memory.get(f"={scope}={key}"):
+                board[key] = stored[0]
+        return ItemFrame(run, board, scope)
+
+    def children_in(self, frame: Frame) -> Iterator[tuple[Frame, Node]]:
+        count = frame.memory.get(self.slot + frame.scope, {}).get("count", 0)
+        return ((self.item_frame(frame, index), self.spec.child) for index in range(count))
+
+    def reset(self, frame: Frame, why: Renewal | None) -> None:
+        """Read the list again. The count stays, so that what earlier items did is still found."""
+        slot = self.slot + frame.scope
+        if count := frame.memory.get(slot, {}).get("count"):
+            for index in range(count):
+                frame.run.forget(f"#{slot}/{index}")
+            frame.run.remember(slot, {"count": count})
+        else:
+            frame.run.forget(slot)
+        if self.key:
+            frame.unset(self.key)
+
+    def revise(self, frame: Frame, changed: set[str]) -> None:
+        self.reset(frame, None)
