@@ -8,10 +8,11 @@ is refused raises a BTError before anything has changed.
     leave, arrive                                              address the run
     answer, claim, release, reassign, result, failure,
     abandoned, settle                                          address one wait, `given["wait"]`
-    refusal                                                    records an attempt and nothing else
+    refusal, label, erasure, feedback                          add to the record and nothing else
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from bt_decision.core import corrections, effects, events, mailbox, migration, ticking
 from bt_decision.core.frame import Frame
@@ -19,8 +20,14 @@ from bt_decision.core.state import FINISHED, RunState
 from bt_decision.core.values import Fields
 from bt_decision.errors import Conflict, UnknownWait
 
+ANNOTATIONS = {
+    "refusal": events.ATTEMPT_REFUSED,
+    "label": events.RUN_LABELLED,
+    "erasure": events.RUN_ERASED,
+    "feedback": events.RULE_FEEDBACK,
+}
 # These change who holds a wait, or only the record. No node could reply differently after them.
-_WITHOUT_TICK = frozenset({"claim", "release", "reassign", "refusal", "leave"})
+_WITHOUT_TICK = frozenset({"claim", "release", "reassign", "leave", *ANNOTATIONS})
 _RESUMING = frozenset({"answer", "facts", "event", "settle"})
 
 
@@ -75,8 +82,8 @@ def _time(frame: Frame, given: Fields) -> None:
     frame.run.note(events.FLOW_RESUMED, "", given)
 
 
-def _refusal(frame: Frame, given: Fields) -> None:
-    frame.run.note(events.ATTEMPT_REFUSED, given.get("slot", ""), given)
+def _annotate(code: str, frame: Frame, given: Fields) -> None:
+    frame.run.note(code, given.get("slot", ""), given)
 
 
 def _retry(frame: Frame, given: Fields) -> None:
@@ -115,7 +122,7 @@ def _unfinished(handler: Callable[[Frame, Fields], None]) -> Callable[[Frame, Fi
 _HANDLERS: dict[str, Callable[[Frame, Fields], None]] = {
     "start": _start,
     "time": _time,
-    "refusal": _refusal,
+    **{cause: partial(_annotate, code) for cause, code in ANNOTATIONS.items()},
     "retry": _retry,
     "stop": _unfinished(_stop),
     "cancel": _unfinished(_cancel),
