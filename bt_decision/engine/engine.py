@@ -2,6 +2,7 @@
 
 from bt_decision.engine.deciding import Deciding
 from bt_decision.engine.evidence import Evidence
+from bt_decision.engine.explaining import Explaining
 from bt_decision.engine.foresight import Foresight
 from bt_decision.engine.inbox import Inbox
 from bt_decision.engine.operations import Operations
@@ -9,5 +10,5 @@ from bt_decision.engine.queries import Queries
 from bt_decision.engine.versions import Versions
 
 
-class Engine(Deciding, Inbox, Operations, Versions, Queries, Evidence, Foresight):
-    """Runs flows durably on a store. It is thread-safe, and any number of processes can share one."""
+class Engine(Deciding, Inbox, Operations, Versions, Queries, Explaining, Evidence, Foresight):
+    """Runs flows durably on a store. It is thread-safe, and processes can share a store."""
