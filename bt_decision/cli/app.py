@@ -1,36 +1,13 @@
 """The app, the options that commands share, and the exit codes."""
 
-import json
-import sys
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
+from bt_decision.cli.output import print_json, print_note, reserved_stdout
 from bt_decision.errors import BTError, StoreError
-
-app = typer.Typer(
-    help="Run, answer, explain and audit durable decision flows.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-
-StoreOption = Annotated[
-    str,
-    typer.Option("--store", envvar="BTD_STORE", help="The store: a folder or a postgresql:// URL."),
-]
-DEFAULT_STORE = "decisions"
-JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-FlowArgument = Annotated[
-    str,
-    typer.Argument(metavar="FLOW", help="file.py, file.py:name, module:name or a ready-made tree."),
-]
-FlowsOption = Annotated[
-    list[str] | None,
-    typer.Option("--flow", metavar="FLOW", help="A flow whose code to use. Can be repeated."),
-]
 
 
 class Exit(IntEnum):
@@ -40,10 +17,80 @@ class Exit(IntEnum):
     USAGE = 2
     REFUSED = 3
     STORE = 4
+    INTERRUPTED = 130
 
 
-def report_error(error: BTError) -> Exit:
-    if "--json" in sys.argv:
-        print(json.dumps({"error": error.code, "message": str(error)}, ensure_ascii=False))
-    print(f"btd: {error}", file=sys.stderr)
-    return Exit.STORE if isinstance(error, StoreError) else Exit.REFUSED
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BTError as error:
+            if ctx.meta.get("json"):
+                print_json({"error": error.code, "message": str(error)})
+            print_note(f"btd: {error}")
+            raise typer.Exit(
+                Exit.STORE if isinstance(error, StoreError) else Exit.REFUSED
+            ) from None
+
+
+app = typer.Typer(
+    cls=_Commands,
+    help="Run, answer, explain and audit durable decision flows.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"btd {version('bt-decision')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, is_eager=True, help="Print the version."
+        ),
+    ] = False,
+) -> None:
+    pass
+
+
+def _keep_stdout_for_json(ctx: typer.Context, wanted: bool) -> bool:
+    if wanted:
+        ctx.meta["json"] = True
+        ctx.find_root().with_resource(reserved_stdout())
+    return wanted
+
+
+StoreOption = Annotated[
+    str,
+    typer.Option("--store", envvar="BTD_STORE", help="The store: a folder or a postgresql:// URL."),
+]
+DEFAULT_STORE = "decisions"
+# With it, only what goes through cli/output.py reaches stdout.
+JsonOption = Annotated[
+    bool, typer.Option("--json", callback=_keep_stdout_for_json, help="Print JSON.")
+]
+FlowArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="FLOW", help="file.py, file.py:name, module:name, flow.json or a ready-made tree."
+    ),
+]
+FlowsOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--flow",
+        metavar="FLOW",
+        envvar="BTD_FLOW",
+        help="A flow whose code to use. Can be repeated.",
+    ),
+]

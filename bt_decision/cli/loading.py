@@ -1,0 +1,218 @@
+"""From the command line to flows, engines and files of cases."""
+
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bt_decision import trees
+from bt_decision.cli.output import reserved_stdout
+from bt_decision.errors import BTError, FlowError, InvalidInput, StoreError, did_you_mean
+
+if TYPE_CHECKING:
+    from bt_decision.engine import Engine
+    from bt_decision.flow import Flow
+
+# In the order of ReadOptions' fields: ReadOptions(encoding, delimiter, decimal, ...).
+EncodingOption = Annotated[str | None, typer.Option(help="The file's encoding, such as cp932.")]
+DelimiterOption = Annotated[str | None, typer.Option(help='What parts cells, such as ";" or tab.')]
+DecimalOption = Annotated[str | None, typer.Option(help='The decimal mark: "." or ",".')]
+DateOrderOption = Annotated[str | None, typer.Option(help="dmy, mdy or ymd.")]
+SheetOption = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
+HeaderLineOption = Annotated[int | None, typer.Option(help="The line that holds the header.")]
+
+CasesArgument = Annotated[
+    Path,
+    typer.Argument(metavar="CASES", help="A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file."),
+]
+IdOption = Annotated[
+    str | None, typer.Option("--id", metavar="COLUMN", help="The column of each case's id.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="PARAM=VALUE", help="Change a param. Can be repeated."),
+]
+
+_FILE = re.compile(r"(?P<path>.+?\.(?P<kind>py|json))(?::(?P<rest>.+))?", re.IGNORECASE)
+_files: dict[tuple[Path, bytes], ModuleType] = {}
+
+
+def open_engine(
+    store: str, flows: "Iterable[str | Flow] | None" = None, *, create: bool = False
+) -> "Engine":
+    """An engine with the code of these flows. Only `create` makes a store where there is none."""
+    from bt_decision.engine import Engine
+
+    loaded = [
+        f for flow in flows or () for f in (load_flows(flow) if type(flow) is str else [flow])
+    ]
+    try:
+        return Engine(store, *loaded, create=create)  # type: ignore[arg-type]
+    except StoreError as error:
+        if not str(error).startswith("There is no store"):
+            raise
+        raise StoreError(f"{error} Name one with --store, or make one with `btd run`.") from None
+
+
+def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
+    """The one flow that FLOW names, with the `changes` of --set made to its params."""
+    flows = _named_flows(text)
+    if len(flows) > 1 and "flow" not in flows:
+        choices = ", ".join(f"{text}:{name}" for name in flows)
+        raise FlowError(f"{text} has several flows. Name one of {choices}.")
+    flow = flows.get("flow") or next(iter(flows.values()))
+    return flow.with_params(**read_params(flow, changes)) if changes else flow
+
+
+def load_flows(text: str) -> "list[Flow]":
+    """Every flow that FLOW names: a file or module may hold several."""
+    return list(_named_flows(text).values())
+
+
+def assignments(texts: Iterable[str] | None) -> dict[str, str]:
+    """NAME=VALUE arguments, by name."""
+    found: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals or not (name := name.strip()):
+            raise InvalidInput(f'"{text}" should have the form NAME=VALUE.')
+        if found.setdefault(name, value) != value:
+            raise InvalidInput(f'"{name}" is given twice, with different values.')
+    return found
+
+
+def read_params(flow: "Flow", changes: Iterable[str] | None) -> dict[str, Any]:
+    """The values of --set, each of the type that its param has now."""
+    from bt_decision.cli.values import value_like
+
+    params = {}
+    for name, text in assignments(changes).items():
+        if name not in flow.params:
+            hint = (
+                did_you_mean(name, flow.params) or f" It has: {', '.join(flow.params) or 'none'}."
+            )
+            raise InvalidInput(f'Flow "{flow.name}" has no param "{name}".{hint}')
+        params[name] = value_like(flow.params[name], text, f"--set {name}")
+    return params
+
+
+def _named_flows(text: str) -> "dict[str, Flow]":
+    from bt_decision.flow import Flow
+
+    file = _FILE.fullmatch(text)
+    if file and file["kind"].lower() == "json":
+        return {"flow": _json_flow(Path(file["path"]), file["rest"])}
+    if text in trees.names():
+        return {"flow": trees.load(text).flow}
+    source, _, name = (file["path"], "", file["rest"]) if file else text.partition(":")
+    if not file and not name:
+        hint = did_you_mean(text, trees.names())
+        if os.path.isfile(f"{text}.py"):
+            hint = f' Did you mean "{text}.py"?'
+        raise FlowError(
+            f'No ready-made tree is called "{text}".{hint} FLOW is file.py, file.py:name, '
+            f"module:name, flow.json or one of: {', '.join(trees.names())}."
+        )
+    members = vars(_module(source))
+    flows = {key: value for key, value in members.items() if isinstance(value, Flow)}
+    if name and name not in flows:
+        # The flow's own name serves as well as its variable's.
+        named = [flow for flow in flows.values() if flow.name == name]
+        if len(set(named)) == 1:
+            return {name: named[0]}
+        hint = did_you_mean(name, flows) or f" Its flows: {', '.join(flows) or 'none'}."
+        raise FlowError(f'{source} has no Flow called "{name}".{hint}')
+    if not flows:
+        raise FlowError(f"{source} has no Flow at its top level. Write `flow = Flow(...)` there.")
+    if name:
+        return {name: flows[name]}
+    return {"flow": flows["flow"]} if "flow" in flows and len({*flows.values()}) == 1 else flows
+
+
+def _json_flow(path: Path, functions: str | None) -> "Flow":
+    from enum import Enum
+
+    from py_trees.behaviour import Behaviour
+    from pydantic import BaseModel
+
+    from bt_decision.flow import Flow
+
+    members: dict[str, Any] = {}
+    if functions:
+        is_tree = functions in trees.names()
+        members = vars(trees.load(functions) if is_tree else _module(functions))  # type: ignore[assignment]
+    code = {name: v for name, v in members.items() if callable(v) or isinstance(v, Behaviour)}
+    types = [
+        value
+        for value in members.values()
+        if isinstance(value, type)
+        and issubclass(value, BaseModel | Enum)
+        and value.__module__.partition(".")[0] not in ("pydantic", "enum")
+    ]
+    try:
+        text = _read(path).decode("utf-8-sig")
+        return Flow.from_json(text, code if functions else None, types=types)
+    except UnicodeError:
+        raise FlowError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except FlowError as error:
+        raise FlowError(f"{path}: {error}") from None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InvalidInput(f"{path}: {error.strerror}.") from None
+
+
+def _module(source: str) -> ModuleType:
+    """Run a file, or import a module, with its neighbours importable as they are for `python`."""
+    if not source.lower().endswith(".py"):
+        if os.getcwd() not in sys.path:
+            sys.path.insert(0, os.getcwd())
+        with _blaming(source):
+            return import_module(source)
+    path, text = Path(source).resolve(), _read(Path(source))
+    if (path, text) not in _files:
+        _prefer_neighbours(path.parent)
+        name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(_files)}"
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        with _blaming(source):
+            exec(compile(text, path, "exec"), vars(module))
+        _files[path, text] = module
+    return _files[path, text]
+
+
+def _prefer_neighbours(folder: Path) -> None:
+    """Two versions of a flow, in two folders, must each import their own neighbours."""
+    earlier = {path.parent for path, _ in _files} - {folder}
+    for name, module in list(sys.modules.items()) if earlier else ():
+        top, file = name.partition(".")[0], Path(getattr(module, "__file__", None) or "")
+        homes = (other / entry for other in earlier for entry in (top, f"{top}.py"))
+        is_shadowed = (folder / top).is_dir() or (folder / f"{top}.py").exists()
+        if is_shadowed and top != "bt_decision" and any(map(file.is_relative_to, homes)):
+            del sys.modules[name]
+    sys.path.insert(0, str(folder))
+
+
+@contextmanager
+def _blaming(source: str) -> Iterator[None]:
+    """Report a failure in the user's module by its line."""
+    try:
+        with reserved_stdout():
+            yield
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [f for f in frames if f.name == "<module>" and "site-packages" not in f.filename]
+        where = f"{own[-1].filename}, line {own[-1].lineno}" if own else source
+        what = str(error) if isinstance(error, BTError) else f"{type(error).__name__}: {error}"
+        raise FlowError(f"{where}: {what}") from error
