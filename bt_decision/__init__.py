@@ -12,14 +12,21 @@ if not os.path.isdir(os.path.join(_HERE, "nodes")):
     __path__.append(os.path.dirname(_HERE))
 
 if TYPE_CHECKING:
+    from bt_decision.analysis.proof import check, prove
+    from bt_decision.analysis.simulation import simulate
     from bt_decision.engine import AsyncEngine, Engine, Worker
-    from bt_decision.flow import Flow
+    from bt_decision.flow import Change, Flow, Guarantee
     from bt_decision.run import Event, Run, Wait
 
 # Loaded on first use, so that `btd --help` need not wait for py_trees and pydantic.
 _HOMES = {
     "AsyncEngine": "engine",
+    "Change": "flow",
     "Engine": "engine",
+    "Guarantee": "flow",
+    "check": "analysis.proof",
+    "prove": "analysis.proof",
+    "simulate": "analysis.simulation",
     "Event": "run",
     "Flow": "flow",
     "Run": "run",
@@ -27,7 +34,21 @@ _HOMES = {
     "Worker": "engine",
 }
 
-__all__ = ["AsyncEngine", "BTError", "Engine", "Event", "Flow", "Run", "Wait", "Worker"]
+__all__ = [
+    "AsyncEngine",
+    "BTError",
+    "Change",
+    "Engine",
+    "Event",
+    "Flow",
+    "Guarantee",
+    "Run",
+    "Wait",
+    "Worker",
+    "check",
+    "prove",
+    "simulate",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,8 +10,11 @@ from bt_decision.nodes.composites import parallel, selector, sequence
 from bt_decision.nodes.condition import Condition
 from bt_decision.nodes.deadline import Deadline
 from bt_decision.nodes.decide import Decide
+from bt_decision.nodes.findings import Alternative, Candidate, Finding, Judgement
 from bt_decision.nodes.for_each import ForEach
 from bt_decision.nodes.gate import HumanGate, SignOff
+from bt_decision.nodes.judge import Director, Judge, Skill
+from bt_decision.nodes.plan import Plan, Step
 from bt_decision.nodes.retry import Retry
 from bt_decision.nodes.rule import Rule
 from bt_decision.nodes.signal import Signal
@@ -22,21 +25,30 @@ from bt_decision.nodes.wait_event import WaitEvent
 __all__ = [
     "Action",
     "Aggregate",
+    "Alternative",
     "AsyncAction",
     "AtLeast",
     "Boundary",
+    "Candidate",
     "Condition",
     "Deadline",
     "Decide",
+    "Director",
     "Escalation",
+    "Finding",
     "First",
     "ForEach",
     "HumanGate",
+    "Judge",
+    "Judgement",
+    "Plan",
     "Retry",
     "Rule",
     "SignOff",
     "Signal",
+    "Skill",
     "Sleep",
+    "Step",
     "Subtree",
     "WaitEvent",
     "parallel",

@@ -69,7 +69,7 @@ class Action(Effectful):
 
     def bind(self, scope: Scope) -> None:
         super().bind(scope)
-        self.fn = self.bind_call("fn", self.spec.fn, scope, "idempotency_key")
+        self.fn = self.work = self.bind_call("fn", self.spec.fn, scope, "idempotency_key")
 
     def begin(self, frame: Frame, detail: Fields) -> None:
         slot = self.slot + frame.scope

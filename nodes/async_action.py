@@ -85,10 +85,12 @@ class AsyncAction(Effectful):
         super().bind(scope)
         spec = self.spec
         if spec.worker:
-            self.task = self.bind_call("worker", spec.worker, scope, "idempotency_key", "cancelled")
+            self.task = self.work = self.bind_call(
+                "worker", spec.worker, scope, "idempotency_key", "cancelled"
+            )
         else:
             outside = FunctionSpec("args", dict.fromkeys(spec.args, "wait"), spec.args)
-            self.task = Call(self, "worker", outside, scope)
+            self.task = self.work = Call(self, "worker", outside, scope)
             self.reads |= self.task.keys
         if spec.on_cancel:
             supplied = ("idempotency_key", "task_key", "wait_id")

@@ -109,7 +109,7 @@ class AtLeast(Node):
 class First(AtLeast):
     """Needs one of its children. Stores what the winner stored, or else the winner's name."""
 
-    class Spec(NodeSpec, tag="First"):  # type: ignore[assignment]
+    class Spec(NodeSpec, tag="First"):
         children: list[Branch]
         key: Name | None = None
 

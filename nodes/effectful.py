@@ -8,6 +8,7 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from bt_decision.core import effects, events
+from bt_decision.core.calls import Call
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault
 from bt_decision.core.names import Scope
@@ -22,6 +23,7 @@ _NOTHING: Fields = {}
 class Effectful(Node):
     has_effect = True
     can_wait = True
+    work: Call
 
     def stores(self) -> dict[str, Claim]:
         return self.own_key(Claim.OPTIONAL)
@@ -38,6 +40,10 @@ class Effectful(Node):
         if "error" in memory:
             self.amend(frame, error=None, timeout=None)
             raise Fault(memory["error"], timeout="timeout" in memory)
+        if "dry_run" in frame.memory:
+            frame.run.note(events.ACTION_SKIPPED, slot, {"args": self.work.gather(frame)})
+            self.amend(frame, done=True)
+            return SUCCESS
         if slot not in frame.run.waits:
             key = memory.get("key") or effects.idempotency_key(
                 frame.run, self.path + frame.scope, memory.get("round", 0)

@@ -5,6 +5,7 @@ frame of its own, so its stored keys and its waits are its own too.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from py_trees.behaviour import Behaviour
 
@@ -157,7 +158,8 @@ class ForEach(Node):
         in_params = fact.key in self.program.params
         value = run.unshelve(frame.constant(fact.key) if in_params else frame.board.get(fact.key))
         for part in fact.path:
-            value = run.unshelve((split_marked(value)[1] if type(value) is list else value)[part])
+            holder: Any = split_marked(value)[1] if type(value) is list else value
+            value = run.unshelve(holder[part])
         if value is None and fact.key in self.program.inputs:
             raise Missing(fact.key, fact.label)
         mark, items = split_marked(value) if type(value) is list else ("other", [])

@@ -1,5 +1,7 @@
 """Every kind of node that a spec can name, and the node that stands for each py_trees behaviour."""
 
+from typing import Any
+
 from py_trees import behaviours, composites, decorators, timers
 from py_trees.behaviour import Behaviour
 from py_trees.common import ParallelPolicy
@@ -13,14 +15,12 @@ from bt_decision.nodes.leaf import Leaf
 from bt_decision.nodes.leaf_runner import LeafFunction, registered_keys
 
 _PUBLIC = [getattr(nodes, name) for name in nodes.__all__]
-KINDS: dict[str, type[Node]] = {
-    str(kind.Spec.__struct_config__.tag): kind
-    for kind in (
-        *(kind for kind in _PUBLIC if isinstance(kind, type) and issubclass(kind, Node)),
-        *(StockSequence, StockSelector, StockParallel, Constant, Leaf),
-        *STOCK_DECORATORS.values(),
-    )
-}
+_ALL: list[Any] = [
+    *(kind for kind in _PUBLIC if isinstance(kind, type) and issubclass(kind, Node)),
+    *(StockSequence, StockSelector, StockParallel, Constant, Leaf),
+    *STOCK_DECORATORS.values(),
+]
+KINDS: dict[str, type[Node]] = {kind.Spec.__struct_config__.tag: kind for kind in _ALL}
 
 _CONSTANTS = {
     behaviours.Success: "SUCCESS",
@@ -50,7 +50,11 @@ def adopt(behaviour: Behaviour) -> Node:
     kind, name, children = type(behaviour), behaviour.name, list(behaviour.children)
     if isinstance(behaviour, Node):
         own = KINDS.get(behaviour.kind)
-        if own is None or kind.advance is not own.advance or kind.update is not own.update:
+        if (
+            own is None
+            or type(behaviour).advance is not own.advance
+            or kind.update is not own.update
+        ):
             raise FlowError("a subclass that changes how it ticks cannot be saved. Use a Signal.")
         return behaviour
     for refused, why in _REFUSED.items():

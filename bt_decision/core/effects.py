@@ -35,6 +35,9 @@ def request_notice(frame: Frame, call: Call, about: OpenWait, supplied: Fields) 
     key = idempotency_key(run, call.role, run.wait_count + 1)
     args = call.gather(frame, patient=False)
     args |= {name: supplied[name] for name in call.supplied if name in supplied}
+    if "dry_run" in run.memory:
+        run.note(events.ACTION_SKIPPED, about.slot, {"role": call.role, "args": args})
+        return
     detail = {"role": call.role, "args": args, "key": key, "about": about.number}
     request(frame, f"{about.slot}+{run.wait_count + 1}", about.slot, detail)
 

@@ -57,8 +57,8 @@ def plan(run: RunState, new: Program, new_input: Fields) -> tuple[Fields, Fields
     changed = {key for key in old.inputs if not run.same(run.board.get(key), new_input.get(key))}
     for node in visited:
         other = kept.get(node)
-        if (other is None and node.kind in ("Signal", "Aggregate")) or (
-            node.kind == "Signal"
+        if (other is None and node.kind in ("Signal", "Judge", "Aggregate")) or (
+            node.kind in ("Signal", "Judge")
             and any(
                 old.params[key] != new.params.get(key) for key in node.reads & old.params.keys()
             )
@@ -79,8 +79,10 @@ def _keeps_state(node: Node, other: Node, pairs: dict[Node, Node]) -> bool:
     loops = [pairs.get(above) for above in node.ancestors() if above.kind == "ForEach"]
     if loops != [above for above in other.ancestors() if above.kind == "ForEach"]:
         return False
-    if node.kind in ("Signal", "Leaf"):
+    if node.kind in ("Signal", "Judge", "Leaf"):
         return bool(node.spec.fn.version == other.spec.fn.version)
+    if node.kind in ("AtLeast", "First", "Plan"):  # They remember their children by position.
+        return [pairs.get(child) for child in node.branches] == other.branches
     # A changed question is a new question.
     return node.kind not in ("HumanGate", "SignOff") or settings(node) == settings(other)
 

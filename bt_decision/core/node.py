@@ -79,6 +79,11 @@ class Node(Behaviour):
     is_race = False
     is_reactive = False
 
+    # Whether only some of its children run, so that they may store under one key.
+    has_alternatives = False
+    # The class that wraps its `fn`, where that does more than Function.
+    function_type: ClassVar[Any] = None
+
     # Set by the Program.
     program: "Program"
     graph: "ControlGraph"

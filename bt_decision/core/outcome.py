@@ -28,10 +28,22 @@ def settle(run: RunState, slot: str, made: Fields) -> None:
     """Set the outcome. `made` has `by` when people gave it, and `expired` when time did."""
     if run.outcome is not None:
         made = made | {"replaces": run.outcome}
+    if run.program.findings and (cites := _cited(run)):
+        made = made | {"cites": cites}
     run.outcome = made["outcome"]
     run.writes += 1
     run.remember("decided", [slot, *made["by"]] if "by" in made else [slot])
     run.note(events.DECISION_MADE, slot, made)
+
+
+def _cited(run: RunState) -> Fields:
+    """The input and output snapshots of each finding that stands at the time of a decision."""
+    results = ((node, run.memory.get(node.slot, {})) for node in run.program.findings)
+    return {
+        node.path: result["snapshots"]
+        for node, result in results
+        if "snapshots" in result and "value" not in result
+    }
 
 
 def withdraw(run: RunState) -> None:

@@ -57,6 +57,7 @@ class Program:
             with self.blaming(node):
                 node.bind(self._scopes[node.number])
         self.outcomes = list(dict.fromkeys(o for node in self.nodes for o in node.outcomes()))
+        self.findings = [node for node in self.nodes if getattr(node.spec, "finding", False)]
         self.is_reactive = any(node.is_reactive for node in self.nodes)
         self._check_outcomes()
 
@@ -177,6 +178,9 @@ class Program:
 def _may_share(first: Node, other: Node, claim: Claim | None, other_claim: Claim) -> bool:
     """Users' own leaves share keys freely, and a fallback may store what its node could not."""
     if claim is other_claim is Claim.SHARED:
+        return True
+    shared = first.common_ancestor(other)
+    if shared is not None and shared.has_alternatives:
         return True
     handlers = (child for label, child in first.labelled_children() if label.startswith("on_"))
     return any(handler.contains(other) for handler in handlers)

@@ -9,7 +9,15 @@ from operator import or_
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PydanticUserError,
+    ValidationError,
+    create_model,
+)
 from pydantic.json_schema import GenerateJsonSchema
 
 from bt_decision.core.values import Fields
@@ -95,6 +103,15 @@ def schema_of(model: type[BaseModel]) -> Fields:
     return schema
 
 
+def problems(error: ValidationError) -> str:
+    def one(problem: Any) -> str:
+        where = ".".join(map(str, problem["loc"]))
+        got = "" if problem["type"] == "missing" or not where else f", got {problem['input']!r:.60}"
+        return f"{where}{where and ': '}{problem['msg']}{got}"
+
+    return "; ".join(map(one, error.errors(include_url=False)[:10]))
+
+
 def _runs_code(core: Any) -> bool:
     if isinstance(core, list | tuple):
         return any(map(_runs_code, core))
@@ -130,7 +147,7 @@ class _Builder:
         fields: dict[str, Any] = {}
         for name, field in schema.get("properties", {}).items():
             annotation = self.annotation(field)
-            empty = {"array": [], "object": {}}.get(str(field.get("type")))
+            empty: Any = {"array": [], "object": {}}.get(str(field.get("type")))
             default = field.get("default", empty)
             if name in schema.get("required", ()):
                 fields[name] = (annotation, ...)

@@ -74,6 +74,8 @@ def _start(frame: Frame, given: Fields) -> None:
     run = frame.run
     run.note(events.FLOW_STARTED, "", given)
     run.board.update(given["input"])
+    if "dry_run" in given:
+        run.remember("dry_run", True)
     if "by" in given:
         run.remember("starter", given["by"])
 

@@ -44,8 +44,11 @@ class AsyncEngine:
         clock: Callable[[], datetime] | None = None,
         lease: Duration = "30s",
         create: bool = True,
+        dry_run: bool = False,
     ) -> None:
-        self._open = partial(Engine, store, *flows, clock=clock, lease=lease, create=create)
+        self._open = partial(
+            Engine, store, *flows, clock=clock, lease=lease, create=create, dry_run=dry_run
+        )
         self._engine: Engine | None = None
         self._opening = Lock()
         self._threads = ThreadPoolExecutor(MAX_THREADS, "bt_decision-call")

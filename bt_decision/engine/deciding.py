@@ -14,7 +14,7 @@ from bt_decision.engine.arguments import identifier, names, new_run_id, prose, s
 from bt_decision.engine.runner import Cause
 from bt_decision.engine.starting import Started
 from bt_decision.engine.store import Store
-from bt_decision.errors import Conflict, InvalidInput, did_you_mean
+from bt_decision.errors import Conflict, InvalidInput, StoreError, did_you_mean
 from bt_decision.flow import Flow
 from bt_decision.flow.validation import freeze_fields, validate
 from bt_decision.run import Run
@@ -29,7 +29,9 @@ class Deciding(Store):
         """Take a case as far as it can go. Starting an id again returns that run."""
         flow = self._runner.catalog.add(flow)
         run_id = new_run_id() if id is None else identifier(id, "A run's id")
-        started = starting.start_one(self._runner, flow, run_id, case, signature(by), id is None)
+        started = starting.start_one(
+            self._runner, flow, run_id, case, self._opening(by), id is None
+        )
         assert started.run is not None
         return started.run
 
@@ -76,7 +78,16 @@ class Deciding(Store):
         """Stream (id, case) pairs through a flow, in bounded memory. A bad case costs no other."""
         flow = self._runner.catalog.add(flow)
         largest = min(batch_size, starting.LARGEST_BATCH)
-        return starting.start_each(self._runner, flow, cases, signature(by), largest)
+        return starting.start_each(self._runner, flow, cases, self._opening(by), largest)
+
+    def _opening(self, by: str | None) -> Fields:
+        """What a start is given besides its case."""
+        if not self._mode_checked:
+            if self._journal.is_dry_run() not in (None, self._dry_run):
+                kind = "real runs" if self._dry_run else "dry runs"
+                raise StoreError(f"This store holds {kind}, and the two do not mix. Use another.")
+            self._mode_checked = True
+        return signature(by) | {"dry_run": True} if self._dry_run else signature(by)
 
     def answer(
         self,

@@ -61,7 +61,8 @@ class Operations(Store):
 
         Returns the ids of the runs that moved. It returns early once `stop()` is true.
         """
-        runner, moved = self._runner, {}
+        runner = self._runner
+        moved: dict[str, None] = {}
         for run_id, key in _work(runner):
             if stop():
                 break

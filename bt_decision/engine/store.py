@@ -23,11 +23,13 @@ class Store:
         clock: Callable[[], datetime] | None = None,
         lease: Duration = "30s",
         create: bool = True,
+        dry_run: bool = False,
     ) -> None:
         """Open a store: a folder, ":memory:" or a postgresql:// URL.
 
         `flows` supply the code for the runs found there. `clock` returns an aware datetime. Work
-        whose process has been silent for `lease` counts as abandoned.
+        whose process has been silent for `lease` counts as abandoned. With `dry_run`, the runs
+        that it starts record their actions as skipped; a store holds either dry runs or real ones.
         """
         if not isinstance(store, str | PathLike) or not str(store):
             raise InvalidInput(f"An Engine takes its store first, such as a folder, not {store!r}.")
@@ -36,6 +38,7 @@ class Store:
         self._ledger = Ledger(self._journal)
         self._runner = Runner(self._journal, clock, lease_micros, self._ledger.notify)
         self._closed = False
+        self._dry_run, self._mode_checked = dry_run, False
         try:
             for flow in flows:
                 self._runner.catalog.add(flow)

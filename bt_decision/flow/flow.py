@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -28,6 +29,7 @@ from bt_decision.core.values import (
 from bt_decision.errors import FlowError, InvalidInput, MissingCode, did_you_mean
 from bt_decision.flow import linking, spec
 from bt_decision.flow.tree import grow_tree
+from bt_decision.nodes.judge import Skill
 from bt_decision.nodes.leaf_runner import LeafFunction
 
 NoInput: type[BaseModel] = create_model("NoInput")
@@ -49,6 +51,8 @@ class Flow:
         on: Mapping[str, Behaviour] | None = None,
         always: Behaviour | None = None,
         *,
+        guarantees: Iterable[spec.Guarantee] = (),
+        change: spec.Change | None = None,
         types: Iterable[type] = (),
     ) -> None:
         known: dict[str, type] = {}
@@ -62,6 +66,8 @@ class Flow:
                 name=name,
                 input=schema_of(input),
                 params=frozen,
+                guarantees=list(guarantees),
+                change=change,
                 root=root,
                 on=dict(on or {}),
                 always=always,
@@ -76,6 +82,12 @@ class Flow:
             for role, function in original.functions.items():
                 node.calls[role].function = function
         self._learn_types(known.values())
+        self._enforce()
+
+    def _enforce(self) -> None:
+        if self.guarantees:
+            # By name, since proofs are built on flows: the one call that goes up a layer.
+            import_module("bt_decision.analysis.proof").enforce(self)
 
     def _compile(self, stored: bytes) -> None:
         data = decode(stored)
@@ -84,6 +96,14 @@ class Flow:
         self._input = None
         self.program = Program(data, blake3(stored).hexdigest(), built.root, built.on, built.always)
         shapes.refuse_unsafe(self.program)
+        self.change = built.change
+        owned = [
+            spec.Guarantee(skill.path, [judge.path for judge in skill.judges(director)])
+            for skill in self.program.nodes
+            if isinstance(skill, Skill)
+            for director in skill.spec.directors
+        ]
+        self.guarantees = (*built.guarantees, *owned)
 
     def _learn_types(self, classes: Iterable[type]) -> None:
         annotations: list[Any] = [*classes]
@@ -137,13 +157,17 @@ class Flow:
                 if fn is None:
                     hint = did_you_mean(call.spec.name, functions)
                     raise FlowError(f'functions has no "{call.spec.name}".{hint}')
-                is_leaf = isinstance(fn, Behaviour)
-                call.function = LeafFunction(fn) if is_leaf else Function(fn, call.spec.version)  # type: ignore[arg-type]
+                if isinstance(fn, Behaviour):
+                    call.function = LeafFunction(fn)
+                else:
+                    call.function = (call.node.function_type or Function)(fn, call.spec.version)
+                assert call.function is not None
                 if reason := call.function.unfit_for(call.spec):
                     raise FlowError(f"{reason}.")
         classes = list(types)
         flow._learn_types(classes)
         flow._adopt_models([(schema_of(c), c) for c in classes if issubclass(c, BaseModel)])
+        flow._enforce()
         return flow
 
     def _models(self) -> Iterator[tuple[Fields, type]]:
@@ -215,7 +239,10 @@ class Flow:
                     f'Flow "{self.name}" has no param "{name}".{did_you_mean(name, self.params)}'
                 )
             data["params"][name] = freeze(value, name, self.program.types)
-        return Flow.from_stored(encode(data), [self])
+        data.pop("change", None)  # Its reasons were for the version that had the other params.
+        flow = Flow.from_stored(_canonical(data), [self])
+        flow._enforce()
+        return flow
 
     def form_of(self, gate: Node) -> type[BaseModel]:
         if "form" not in gate.models:

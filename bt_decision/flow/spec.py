@@ -15,6 +15,28 @@ from bt_decision.errors import FlowError, did_you_mean
 from bt_decision.nodes.kinds import KINDS, adopt
 
 
+class Guarantee(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """`node` never starts before one of `only_after` has succeeded, for any case that meets
+    `assuming`. A flow is refused unless each of its guarantees is proved."""
+
+    node: Name
+    only_after: Name | list[Name]
+    assuming: str | None = None
+
+    def __post_init__(self) -> None:
+        after = self.only_after
+        self.only_after = [after] if isinstance(after, str) else list(after)
+
+
+class Change(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Why this version of a flow exists."""
+
+    background: str = ""
+    impact: str = ""
+    alternatives: str = ""
+    by: str | None = None
+
+
 class FlowSpec(Struct, kw_only=True, forbid_unknown_fields=True):
     """A bt_decision flow. `input` is the JSON Schema of a case."""
 
@@ -22,6 +44,8 @@ class FlowSpec(Struct, kw_only=True, forbid_unknown_fields=True):
     name: Name
     input: dict[str, Any]
     params: dict[str, Any] = {}
+    guarantees: list[Guarantee] = []
+    change: Change | None = None
     root: Branch
     on: dict[str, Branch] = {}
     always: Branch = None
@@ -76,7 +100,9 @@ class _Walk:
         except FlowError as error:
             raise self.refuse(type(behaviour).__name__, behaviour.name, error) from None
         self.nodes.append(node)
-        return {"kind": node.kind} | self.data(node.spec, node.branch_fields, depth, node.kind)
+        return {"kind": node.kind, "name": node.spec.name} | self.data(
+            node.spec, node.branch_fields, depth, node.kind
+        )
 
     def data(self, spec: Any, branches: tuple[str, ...], depth: int, kind: str) -> Fields:
         data = {}

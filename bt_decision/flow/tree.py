@@ -25,10 +25,10 @@ def grow_tree(
 ) -> Behaviour:
     """Each behaviour has the status with which a run last left it, according to `marks`."""
     children = {child: grow_tree(child, marks, memory) for child in node.branches}
-    if type(node).behaviour is not Node.behaviour and node.kind != "Subtree":
+    if type(node).behaviour is not Node.behaviour and node.kind not in ("Subtree", "Skill"):
         behaviour = node.behaviour(list(children.values()))
     else:
-        copies = {}
+        copies: Fields = {}
         for field in node.branch_fields:
             value = getattr(node.spec, field)
             if isinstance(value, Mapping):

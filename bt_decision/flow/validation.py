@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from bt_decision.core.schema import problems
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields, is_simple
 from bt_decision.errors import InvalidInput
@@ -21,7 +22,7 @@ def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
         try:
             valid = model.__pydantic_validator__.validate_python(given, by_name=True)
         except ValidationError as error:
-            raise InvalidInput(f"{what} is invalid: {_problems(error)}.") from None
+            raise InvalidInput(f"{what} is invalid: {problems(error)}.") from None
         if isinstance(given, Mapping) and len(given) > len(valid.__pydantic_fields_set__):
             unset = tuple(name for name in valid.__dict__ if name not in valid.model_fields_set)
             if unset and (typo := _misspelling(tuple(given), unset, tuple(valid.__dict__))):
@@ -39,15 +40,6 @@ def freeze_fields(run: RunState, valid: BaseModel) -> Fields:
     if all(map(is_simple, fields.values())):
         return fields.copy()
     return {name: run.freeze(value, name) for name, value in fields.items()}
-
-
-def _problems(error: ValidationError) -> str:
-    def one(problem: Any) -> str:
-        where = ".".join(map(str, problem["loc"]))
-        got = "" if problem["type"] == "missing" or not where else f", got {problem['input']!r:.60}"
-        return f"{where}{where and ': '}{problem['msg']}{got}"
-
-    return "; ".join(map(one, error.errors(include_url=False)[:10]))
 
 
 @lru_cache(maxsize=256)

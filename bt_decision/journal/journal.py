@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from bt_decision.core.record import WHOLE_EVERY, Step
+from bt_decision.core.record import WHOLE_EVERY, Step, read_payload
 from bt_decision.errors import StoreError
 from bt_decision.journal.commit import Commit, WaitKey
 from bt_decision.journal.index import WaitRow
@@ -47,6 +47,14 @@ class Journal(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def seal(self) -> None:  # noqa: B027
+        """Give every committed step its position, where committing does not do that."""
+
+    def is_dry_run(self) -> bool | None:
+        """Whether its runs are dry runs. None while it has none to tell by."""
+        rows = self.read("SELECT payload FROM steps WHERE seq = 0 AND payload IS NOT NULL LIMIT 1")
+        return "dry_run" in read_payload(rows[0][0]).events[0] if rows else None
 
     def commit(self, commit: Commit) -> None:
         statements: tuple[Statement, ...] = (

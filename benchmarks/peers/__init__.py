@@ -1,0 +1,1 @@
+"""The loan workload written for other engines. Each module has `session(folder)`."""
