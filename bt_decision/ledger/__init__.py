@@ -1,14 +1,6 @@
 """The ledger: the journal's steps in DuckDB, where questions are answered."""
 
-from bt_decision.journal import Journal
+from bt_decision.ledger.ledger import Ledger
+from bt_decision.ledger.result import Result
 
-
-class Ledger:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-
-    def notify(self, steps: int) -> None:
-        """This many steps have just been committed."""
-
-    def close(self) -> None:
-        """Catch up and stop."""
+__all__ = ["Ledger", "Result"]
