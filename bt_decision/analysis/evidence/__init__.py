@@ -1,0 +1,1 @@
+"""The record as evidence: verification, anchors, replay and receipts."""
