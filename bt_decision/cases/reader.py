@@ -92,7 +92,9 @@ class CaseFile(Generic[Model]):
             }
         self.ignored_columns = tuple(layout.ignored.values())
         self.absent_fields = tuple(layout.absent)
+        self.kept_columns = tuple(layout.kept)
         self.rows = survey.rows
+        self.unit = table.unit
         self._done = 0
         # Where each row names its own cells, a key can be misspelt in one row alone.
         self._slips = [

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from bt_decision.cli.output import print_json, print_note, reserved_stdout
+from bt_decision.cli.output import logging_to_stderr, print_json, print_note, reserved_stdout
 from bt_decision.errors import BTError, StoreError
 
 
@@ -70,6 +70,12 @@ def _keep_stdout_for_json(ctx: typer.Context, wanted: bool) -> bool:
     return wanted
 
 
+def _log_tracebacks(ctx: typer.Context, wanted: bool) -> bool:
+    if wanted:
+        ctx.find_root().with_resource(logging_to_stderr())
+    return wanted
+
+
 StoreOption = Annotated[
     str,
     typer.Option("--store", envvar="BTD_STORE", help="The store: a folder or a postgresql:// URL."),
@@ -92,5 +98,17 @@ FlowsOption = Annotated[
         metavar="FLOW",
         envvar="BTD_FLOW",
         help="A flow whose code to use. Can be repeated.",
+    ),
+]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+WaitArgument = Annotated[str, typer.Argument(metavar="WAIT", help="A wait's id, from the inbox.")]
+_BY = typer.Option("--by", metavar="NAME", help="Who does this, for the record.")
+ByOption = Annotated[str, _BY]
+MaybeByOption = Annotated[str | None, _BY]
+ReasonOption = Annotated[str | None, typer.Option("--reason", help="Why, for the record.")]
+TracebackOption = Annotated[
+    bool,
+    typer.Option(
+        "--traceback", callback=_log_tracebacks, help="Show where a flow's function raised."
     ),
 ]

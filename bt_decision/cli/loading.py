@@ -46,7 +46,11 @@ _files: dict[tuple[Path, bytes], ModuleType] = {}
 
 
 def open_engine(
-    store: str, flows: "Iterable[str | Flow] | None" = None, *, create: bool = False
+    store: str,
+    flows: "Iterable[str | Flow] | None" = None,
+    *,
+    create: bool = False,
+    lease: str = "30s",
 ) -> "Engine":
     """An engine with the code of these flows. Only `create` makes a store where there is none."""
     from bt_decision.engine import Engine
@@ -55,7 +59,7 @@ def open_engine(
         f for flow in flows or () for f in (load_flows(flow) if type(flow) is str else [flow])
     ]
     try:
-        return Engine(store, *loaded, create=create)  # type: ignore[arg-type]
+        return Engine(store, *loaded, create=create, lease=lease)  # type: ignore[arg-type]
     except StoreError as error:
         if not str(error).startswith("There is no store"):
             raise
@@ -75,6 +79,28 @@ def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
 def load_flows(text: str) -> "list[Flow]":
     """Every flow that FLOW names: a file or module may hold several."""
     return list(_named_flows(text).values())
+
+
+def _is_code(text: str) -> bool:
+    return ":" in text or text in trees.names() or bool(_FILE.fullmatch(text))
+
+
+def find_flow(text: str, store: str) -> "Flow":
+    """A FLOW or else, without its code, a stored flow: by its name or the start of its version."""
+    if _is_code(text):
+        return load_flow(text)
+    try:
+        with open_engine(store) as engine:
+            return engine.flow(text)
+    except StoreError:
+        if re.fullmatch("[0-9a-f]{4,}", text):
+            raise
+    return load_flow(text)
+
+
+def flow_name(text: str) -> str:
+    """A flow's name, given as such or by its file."""
+    return load_flow(text).name if _FILE.fullmatch(text) else text
 
 
 def assignments(texts: Iterable[str] | None) -> dict[str, str]:

@@ -12,7 +12,9 @@ from decimal import Decimal
 from typing import Any, TextIO
 
 # Control characters, line separators, lone surrogates and the marks that reorder text.
-_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE = re.compile(rf"[\x00-\x1f{_BEYOND_ASCII}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
 _reserved: list[TextIO] = []
 
 
@@ -62,6 +64,26 @@ def print_note(text: object) -> None:
     print(safe_lines(text), file=sys.stderr)
 
 
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    """Show the library's log, which has the tracebacks of flows' functions."""
+    import logging
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            print_note(self.format(record))
+
+    log, handler = logging.getLogger("bt_decision"), Notes()
+    level = log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+
+
 def _jsonable(value: Any) -> Any:
     from pydantic_core import to_jsonable_python
 
@@ -74,12 +96,14 @@ def _jsonable(value: Any) -> Any:
 
 def json_text(value: object, indent: int | None = None) -> str:
     text = json.dumps(value, default=_jsonable, ensure_ascii=False, indent=indent)
-    return _UNSAFE.sub(lambda found: "\n" if found[0] == "\n" else json.dumps(found[0])[1:-1], text)
+    if "NaN" in text or "Infinity" in text:  # JSON has no such numbers, so they become text.
+        text = json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False, indent=indent)
+    return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def print_json(value: object) -> None:
     """Print one JSON document. It may hold dataclasses, models, mappings, dates and Decimals."""
-    _write(json_text(value, indent=2).replace("\x7f", "\\u007f"))
+    _write(json_text(value, indent=2))
 
 
 def moment(value: datetime) -> str:
@@ -127,7 +151,7 @@ def progress(label: str, total: float | None = None) -> Iterator[Callable[[float
 
     with Progress(
         *Progress.get_default_columns(),
-        MofNCompleteColumn(),
+        *([MofNCompleteColumn()] if total else []),
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=sys.stdout.isatty(),

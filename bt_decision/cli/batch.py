@@ -1,0 +1,134 @@
+"""Taking a file of cases through a flow, in file order and in bounded memory."""
+
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from bt_decision import Engine, Flow, Run
+from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
+from bt_decision.cli.stopping import Stop
+from bt_decision.errors import InvalidInput
+
+OUT_COLUMNS = ("id", "line", "status", "outcome", "proposed", "wait", "detail")
+LISTED = 1000
+# Bad rows queue behind the cases before them. This many end the batch, so that they cannot pile up.
+_QUEUED = 5000
+
+
+@dataclass
+class Tally:
+    """What became of the rows so far. The lists stop at LISTED entries; the counts do not."""
+
+    standings: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    repeated: int = 0
+    on_other_versions: int = 0
+    unattended: int = 0
+    bad: int = 0
+    bad_rows: list[BadRow] = field(default_factory=list)
+    errors: list[dict[str, Any]] = field(default_factory=list)
+    is_whole: bool = False
+
+    @property
+    def runs(self) -> int:
+        return self.standings.total()
+
+    def having(self, status: str) -> int:
+        return sum(n for (other, _), n in self.standings.items() if other == status)
+
+
+class Batch:
+    def __init__(
+        self,
+        cases: CaseFile[Any],
+        out: CsvWriter | None,
+        on_bad_row: Callable[[BadRow, int], None],
+        on_progress: Callable[[float], None],
+    ) -> None:
+        self.tally = Tally()
+        self._cases, self._out = cases, out
+        self._on_bad_row, self._on_progress = on_bad_row, on_progress
+        self._queue: deque[Case[Any] | BadRow] = deque()
+
+    def run(self, engine: Engine, flow: Flow, by: str | None, stop: Stop) -> None:
+        rows, queue, tally, out = iter(self._cases), self._queue, self.tally, self._out
+        standings = tally.standings
+        while not tally.is_whole and not stop.requested:
+            for _, run, error, repeated in engine.start_each(flow, self._feed(rows, stop), by):
+                while isinstance(case := queue.popleft(), BadRow):
+                    self._refuse(case)
+                if run is None:
+                    self._refuse(BadRow(case.line, None, str(error), self._cases.unit), case)
+                    continue
+                standings[run.status, run.outcome] += 1
+                if repeated or run.status == "error":
+                    self._note(run, case, repeated, flow.version)
+                if out:
+                    out.write((*_cells(run, case.line), *case.kept.values()))
+                if not queue:
+                    self._on_progress(tally.runs + tally.bad)
+            while queue:
+                self._refuse(queue.popleft())  # type: ignore[arg-type]
+            self._on_progress(tally.runs + tally.bad)
+
+    def _feed(self, rows: Iterator[Case[Any] | BadRow], stop: Stop) -> Iterator[tuple[str, Any]]:
+        queue = self._queue
+        for row in rows:
+            if stop.requested:
+                return
+            queue.append(row)
+            if not isinstance(row, BadRow):
+                yield row.id, row.input
+            elif len(queue) > _QUEUED:
+                return
+        self.tally.is_whole = True
+
+    def _note(self, run: Run, case: Case[Any], repeated: bool, version: str) -> None:
+        tally = self.tally
+        if repeated:
+            tally.repeated += 1
+            tally.on_other_versions += run.version != version
+            if run.status == "waiting":
+                tally.unattended += any(wait.kind in ("code", "action") for wait in run.waits)
+        if run.status == "error" and len(tally.errors) < LISTED:
+            tally.errors.append({"id": run.id, "line": case.line, "error": run.error})
+
+    def _refuse(self, row: BadRow, case: Case[Any] | None = None) -> None:
+        tally = self.tally
+        tally.bad += 1
+        if tally.bad <= LISTED:
+            tally.bad_rows.append(row)
+        self._on_bad_row(row, tally.bad)
+        if self._out:
+            kept = case.kept.values() if case else [None] * len(self._cases.kept_columns)
+            cells = case and case.id, row.line, "bad row", None, None, None, str(row)
+            self._out.write((*cells, *kept))
+
+
+def _cells(run: Run, line: int) -> tuple[object, ...]:
+    waits = run.waits if run.status in ("waiting", "error") else ()
+    detail = run.error or "; ".join([wait.what for wait in waits])
+    return run.id, line, run.status, run.outcome, run.proposed, waits[0].id if waits else "", detail
+
+
+def check_out(out: Path, cases: Path, kept: Sequence[str]) -> None:
+    """The only file that --out may replace is an earlier one of its own."""
+    if clash := {name.casefold() for name in kept} & set(OUT_COLUMNS):
+        raise InvalidInput(f'--keep: --out has a column "{min(clash)}" of its own.')
+    if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv"):
+        raise InvalidInput(f"--out writes CSV. Call the file {out.with_suffix('.csv')}.")
+    try:
+        if not out.is_file():
+            return
+        if out.samefile(cases):
+            raise InvalidInput(f"--out would overwrite the cases in {cases}. Name another file.")
+        with out.open(encoding="utf-8-sig", errors="replace") as file:
+            start = file.read(200)
+    except OSError as error:
+        raise InvalidInput(f"{error.filename}: {error.strerror}.") from None
+    if start and not start.startswith(",".join(OUT_COLUMNS)):
+        raise InvalidInput(
+            f"--out would overwrite {out}, which holds something other than outcomes. "
+            "Name another file, or remove that one."
+        )

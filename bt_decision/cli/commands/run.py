@@ -1,0 +1,168 @@
+"""btd run: decide a file of cases."""
+
+import sys
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bt_decision.cli import loading
+from bt_decision.cli.app import (
+    DEFAULT_STORE,
+    Exit,
+    FlowArgument,
+    JsonOption,
+    StoreOption,
+    TracebackOption,
+    app,
+)
+from bt_decision.cli.output import (
+    count,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+    progress,
+    safe,
+)
+from bt_decision.cli.reports import command
+from bt_decision.cli.stopping import clean_stop
+
+if TYPE_CHECKING:
+    from bt_decision import Flow
+    from bt_decision.cases import BadRow, CaseFile
+    from bt_decision.cli.batch import Tally
+
+_BAD_ROWS_ON_A_TERMINAL = 100
+_ERRORS_SHOWN = 5
+
+
+@app.command()
+def run(
+    source: FlowArgument,
+    path: loading.CasesArgument,
+    store: StoreOption = DEFAULT_STORE,
+    id_column: loading.IdOption = None,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who starts the runs.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each row's outcome to this CSV.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Copy a column to --out. Can be repeated."),
+    ] = None,
+    changes: loading.SetOption = None,
+    encoding: loading.EncodingOption = None,
+    delimiter: loading.DelimiterOption = None,
+    decimal: loading.DecimalOption = None,
+    date_order: loading.DateOrderOption = None,
+    sheet: loading.SheetOption = None,
+    header_line: loading.HeaderLineOption = None,
+    traceback: TracebackOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Decide a file of cases.
+
+    Each row starts one run. Running a file again decides nothing twice, so after an interruption
+    the same command goes on where it stopped.
+    """
+    from bt_decision.cases import ReadOptions, read_cases, write_csv
+    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_out
+
+    kept = list(dict.fromkeys(keep or ()))
+    if kept and not out:
+        raise typer.BadParameter("--keep copies columns to the file that --out names.")
+    flow = loading.load_flow(source, changes)
+    options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
+    with progress(f"Checking {path.name}"):
+        cases = read_cases(path, flow.input, id_field=id_column, keep=kept, options=options)
+    if out:
+        check_out(out, path, kept)
+    if cases.absent_fields:
+        print_note(safe(f"No column, so left at the default: {', '.join(cases.absent_fields)}."))
+
+    def report_bad_row(row: "BadRow", number: int) -> None:
+        if number <= _BAD_ROWS_ON_A_TERMINAL or not sys.stderr.isatty():
+            print_note(safe(f"{path}: {row}"))
+        elif number == _BAD_ROWS_ON_A_TERMINAL + 1:
+            print_note("There are more bad rows. --out lists them all, as does redirecting stderr.")
+
+    with ExitStack() as stack:
+        stop = stack.enter_context(clean_stop())
+        engine = stack.enter_context(loading.open_engine(store, [flow], create=True))
+        writer = stack.enter_context(write_csv(out, [*OUT_COLUMNS, *kept])) if out else None
+        with progress("Deciding", cases.rows) as done, suppress(KeyboardInterrupt):
+            batch = Batch(cases, writer, report_bad_row, done)
+            batch.run(engine, flow, by, stop)
+    tally = batch.tally
+    if as_json:
+        print_json(_summary(flow, cases, tally))
+    else:
+        _print_summary(flow, cases, tally, out)
+    _print_next_steps(tally, source, store)
+    if not tally.is_whole:
+        raise typer.Exit(Exit.INTERRUPTED)
+    if tally.bad or tally.having("error"):
+        raise typer.Exit(Exit.FINDINGS)
+
+
+def _summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally") -> dict[str, Any]:
+    statuses: Counter[str] = Counter()
+    for (status, _), runs in tally.standings.items():
+        statuses[status] += runs
+    return {
+        "flow": flow.name,
+        "version": flow.version,
+        "rows": tally.runs + tally.bad,
+        "started": tally.runs - tally.repeated,
+        "repeated": tally.repeated,
+        "on_other_versions": tally.on_other_versions,
+        "bad": tally.bad,
+        "interrupted": not tally.is_whole,
+        "statuses": statuses,
+        "outcomes": {outcome: n for (_, outcome), n in tally.standings.items() if outcome},
+        "bad_rows": tally.bad_rows,
+        "errors": tally.errors,
+        "ignored_columns": cases.ignored_columns,
+        "absent_fields": cases.absent_fields,
+    }
+
+
+def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Path | None) -> None:
+    parts = [f"{tally.runs - tally.repeated:,} started"]
+    parts += [f"{tally.repeated:,} already decided or under way"] if tally.repeated else []
+    parts += [f"{tally.bad:,} bad"] if tally.bad else []
+    rows = count(tally.runs + tally.bad, "row")
+    print_text(safe(f"{rows} through {flow.name} {flow.version[:8]}: {', '.join(parts)}."))
+    if tally.runs:
+        print_text()
+        ordered = sorted(tally.standings.items(), key=lambda item: (item[0][0], -item[1]))
+        print_table(("status", "outcome", "runs"), [(*standing, n) for standing, n in ordered])
+        print_text()
+    if cases.ignored_columns:
+        more = len(cases.ignored_columns) - 15
+        names = ", ".join(cases.ignored_columns[:15]) + (f" and {more:,} more" if more > 0 else "")
+        print_text(safe(f"Columns that the flow does not read: {names}."))
+    if out:
+        print_text(safe(f"Each row's outcome is in {out}."))
+
+
+def _print_next_steps(tally: "Tally", source: str, store: str) -> None:
+    for error in tally.errors[:_ERRORS_SHOWN]:
+        print_note(safe(f"{error['id']} stopped in error: {error['error']}"))
+    if errors := tally.having("error"):
+        print_note(f"{count(errors, 'run')} in error: {command(store, 'errors')}")
+    if tally.on_other_versions:
+        print_note(
+            f"{count(tally.on_other_versions, 'run')} began on another version of the flow, and "
+            "kept it. To decide afresh, use another --store; to move waiting runs, `btd migrate`."
+        )
+    if tally.unattended:
+        sweep = command(store, "sweep", "--flow", source)
+        print_note(f"{count(tally.unattended, 'run')} left part-way by another process: {sweep}")
+    if waiting := tally.having("waiting"):
+        print_note(f"{count(waiting, 'run')} waiting: {command(store, 'inbox')}")
+    if not tally.is_whole:
+        print_note("Stopped before the end of the file. The same command goes on from here.")

@@ -1,0 +1,99 @@
+"""How commands describe a run and its waits, and what they say to do next."""
+
+import re
+import shlex
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from bt_decision import trees
+from bt_decision.cli.app import DEFAULT_STORE, Exit
+from bt_decision.cli.output import moment, print_json, print_note, print_table, print_text, safe
+
+if TYPE_CHECKING:
+    from bt_decision import Engine, Flow, Run, Wait
+
+
+def command(store: str, *words: str) -> str:
+    """A command to copy. A database's URL may hold a password, so it is not repeated."""
+    is_url = re.match(r"\w+://", store)
+    where = [] if store == DEFAULT_STORE else ["--store", "URL" if is_url else store]
+    return safe(shlex.join(["btd", *words, *where]))
+
+
+def run_data(run: "Run") -> dict[str, Any]:
+    names = ("id", "flow", "version", "status", "outcome", "proposed", "error", "waits")
+    return {name: getattr(run, name) for name in names}
+
+
+def standing(run: "Run") -> str:
+    """A run's status, with its outcome or its error."""
+    if run.status == "waiting":
+        return f"waiting, {run.proposed} proposed" if run.proposed else "waiting"
+    detail = run.error or run.outcome
+    return f"{run.status}: {detail}" if detail else run.status
+
+
+def report_run(engine: "Engine", run: "Run", store: str, as_json: bool) -> None:
+    """Say where a command has left a run. The exit code is 1 if that is in error."""
+    if as_json:
+        print_json(run_data(run))
+    else:
+        print_text(safe(f"{run.id}  {standing(run)}"))
+        for wait in run.waits:
+            due = f", due {moment(wait.due)}" if wait.due else ""
+            held = f", claimed by {wait.claimed_by}" if wait.claimed_by else ""
+            print_text(safe(f"  {wait.id}  waits for {wait.what}{held}{due}"))
+    if any(wait.kind == "code" for wait in run.waits):
+        finish = command(store, "sweep", "--flow", _source(engine.flow(run.version)))
+        print_note(
+            "That is recorded, but the next step needs the flow's Python code, which this command "
+            f"lacked.\nA worker that has it will go on from here. To go on now:\n  {finish}"
+        )
+    if run.status == "error":
+        print_note(f"To go on:\n  {remedy(run, store)}")
+        raise typer.Exit(Exit.FINDINGS)
+
+
+def remedy(run: "Run", store: str) -> str:
+    """The command that takes a run out of error."""
+    for wait in run.waits:
+        if wait.kind == "effect":
+            return f"{command(store, 'settle', wait.id, '--by', 'NAME')} --happened|--not-happened"
+    return command(store, "retry", run.id, "--flow", "FLOW")
+
+
+def _source(flow: "Flow") -> str:
+    """The ready-made tree that a stored flow is, params apart. A shared name proves nothing."""
+    from bt_decision.analysis.diff import diff_flows
+
+    for name in trees.names():
+        tree = trees.load(name).flow
+        if tree.name == flow.name and all(
+            change.subject == "param" for change in diff_flows(tree, flow).changes
+        ):
+            return name
+    return "FLOW"
+
+
+def print_waits(waits: "Sequence[Wait]") -> None:
+    """A table, without the columns that no wait fills."""
+    rows = [
+        {
+            "wait": wait.id,
+            "flow": wait.flow,
+            "waits for": wait.what,
+            "options": ", ".join(wait.options),
+            "claimed by": wait.claimed_by,
+            "opened": wait.opened_at,
+            "due": wait.due,
+        }
+        for wait in waits
+    ]
+    header = [name for name in rows[0] if any(row[name] for row in rows)]
+    print_table(header, ([row[name] for name in header] for row in rows))
+
+
+def print_runs(runs: "Iterable[Run]") -> None:
+    print_table(("run", "flow", "now"), ((run.id, run.flow, standing(run)) for run in runs))
