@@ -13,7 +13,14 @@ if not os.path.isdir(os.path.join(_HERE, "nodes")):
 
 if TYPE_CHECKING:
     from bt_decision.analysis.proof import check, prove
-    from bt_decision.analysis.simulation import simulate
+    from bt_decision.analysis.simulation import (
+        Person,
+        Service,
+        Simulation,
+        generate_cases,
+        scan,
+        simulate,
+    )
     from bt_decision.engine import AsyncEngine, Engine, Worker
     from bt_decision.flow import Change, Flow, Guarantee
     from bt_decision.run import Event, Run, Wait
@@ -26,6 +33,11 @@ _HOMES = {
     "Guarantee": "flow",
     "check": "analysis.proof",
     "prove": "analysis.proof",
+    "Person": "analysis.simulation",
+    "Service": "analysis.simulation",
+    "Simulation": "analysis.simulation",
+    "generate_cases": "analysis.simulation",
+    "scan": "analysis.simulation",
     "simulate": "analysis.simulation",
     "Event": "run",
     "Flow": "flow",
@@ -42,11 +54,16 @@ __all__ = [
     "Event",
     "Flow",
     "Guarantee",
+    "Person",
     "Run",
+    "Service",
+    "Simulation",
     "Wait",
     "Worker",
     "check",
+    "generate_cases",
     "prove",
+    "scan",
     "simulate",
 ]
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from importlib import import_module
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -154,6 +155,10 @@ class Run:
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    def _repr_svg_(self) -> str:
+        """Notebooks show its diagram."""
+        return str(import_module("bt_decision.visualize").draw(self).svg())
 
     def __repr__(self) -> str:
         detail = self.error or self.outcome or "; ".join(wait.what for wait in self.waits)

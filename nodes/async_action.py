@@ -137,7 +137,7 @@ class AsyncAction(Effectful):
         self._recall(frame, wait, "cancelled")
         if not wait.leased and "claim" in wait.detail:
             frame.run.claims[wait.detail["claim"]] = None
-        # Told to cancel this key, the other side may refuse it from now on. A new task gets its own.
+        # Told to cancel this key, the other side may refuse it for good. A new task gets its own.
         self.amend(frame, key=effects.idempotency_key(frame.run, "task", wait.number))
 
     def _recall(self, frame: Frame, wait: OpenWait, how: str) -> None:

@@ -151,9 +151,10 @@ class Effectful(Node):
 
     def abandon(self, frame: Frame) -> None:
         """A cancelled run gives up the claim of an effect that failed, for another run to take."""
-        if claim := frame.memory.get(self.slot + frame.scope, _NOTHING).get("claim"):
-            if self.slot + frame.scope not in frame.run.waits:
-                frame.run.claims[claim] = None
+        slot = self.slot + frame.scope
+        claim = frame.memory.get(slot, _NOTHING).get("claim")
+        if claim and slot not in frame.run.waits:
+            frame.run.claims[claim] = None
 
     def reset(self, frame: Frame, why: Renewal) -> None:
         memory = frame.memory.get(self.slot + frame.scope, _NOTHING)

@@ -4,7 +4,7 @@ A passing answer, once `quorum` people have given it, is SUCCESS. An answer in `
 subtree and puts the question again. Any other answer, or expiry, ends `root` at once with that
 outcome. A gate never returns FAILURE, so a refusal cannot fall through to another branch.
 
-While it is open, its wait holds who may answer and the votes. Afterwards its memory holds the answer.
+While it is open, its wait holds who may answer and the votes. Then its memory holds the answer.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -161,9 +161,8 @@ class HumanGate(Node):
                 )
         if both := set(spec.passing) & set(spec.ask_again):
             raise FlowError(f'"{min(both)}" cannot be both passing and in ask_again.')
-        if spec.reviewers and not spec.escalate:
-            if len(set(map(person, spec.reviewers))) < spec.quorum:
-                raise FlowError(f"a quorum of {spec.quorum} needs at least as many reviewers.")
+        if not spec.escalate and 0 < len(set(map(person, spec.reviewers))) < spec.quorum:
+            raise FlowError(f"a quorum of {spec.quorum} needs at least as many reviewers.")
         if self.deadline is not None and any(at >= self.deadline for at, _ in self.escalations):
             raise FlowError(f"every escalation must come before the deadline, {spec.deadline}.")
 

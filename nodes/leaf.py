@@ -75,7 +75,7 @@ class Leaf(Node):
         return result
 
     def _board(self, frame: Frame) -> Fields:
-        """Its keys that have values. An absent input field is not there, as py_trees would have it."""
+        """Its keys that have values. An absent input field is not among them."""
         board = {}
         for name, key in self.sources.items():
             if key in self.program.params or key in RUN_NAMES:

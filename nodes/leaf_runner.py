@@ -1,4 +1,4 @@
-"""Ticks a copy of a user's Behaviour against one run's values, never py_trees' global blackboard."""
+"""Ticks a copy of a user's Behaviour against one run's values, not py_trees' global blackboard."""
 
 import copy
 import inspect
@@ -155,8 +155,8 @@ class LeafFunction(Function):
             if name in unsavable and (value is originals[name] or inspect.ismethod(value)):
                 if _outline(value) != unsavable[name]:
                     raise InvalidInput(
-                        f'it changed its attribute "{name}", a {type(value).__name__}, which cannot '
-                        f'be saved. If every run is to use that one object, set shared = ["{name}"]'
+                        f'it changed its attribute "{name}", a {type(value).__name__}, which '
+                        f'cannot be saved. If all runs are to use it, set shared = ["{name}"]'
                     )
                 continue
             frozen = freeze(value, f"self.{name}", types)

@@ -46,24 +46,20 @@ class SignalFunction(Function):
         return super().record(run, key, self.checked(value))
 
     def checked(self, value: Any) -> Any:
-        """A dict may stand for the declared model. Nothing else is converted: "0.9" is no float."""
+        """A dict or list is converted to the declared type. Nothing else is: "0.9" is no float."""
         if self.value_type is Any:
             return value
         if type(value).__module__ == "numpy" and getattr(value, "shape", None) == ():
             value = value.item()
+        is_data = type(value) in (dict, list)
         try:
-            self._adapter.validate_python(value, strict=True)
-        except ValidationError:
-            try:
-                if type(value) in (dict, list):
-                    return self._adapter.validate_python(value)
-            except ValidationError as lax:
-                error = lax
+            valid = self._adapter.validate_python(value, strict=not is_data)
+        except ValidationError as error:
             raise InvalidInput(
                 f"{self.spec.name}() returned {value!r:.80}, which is not what it declares: "
                 f"{problems(error)}"
             ) from None
-        return value
+        return valid if is_data else value
 
     def _record_finding(self, run: RunState, key: str, finding: Finding[Any]) -> Fields:
         ranked = sorted(

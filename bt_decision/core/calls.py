@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from bt_decision.core.functions import Function
     from bt_decision.core.node import Node
 
-# What happens when a parameter's fact is absent: wait for it, pass None, or leave it to its default.
+# When a parameter's fact is absent: wait for it, pass None, or leave it to its default.
 Absent = Literal["wait", "none", "default"]
 
 

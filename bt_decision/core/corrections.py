@@ -48,7 +48,7 @@ def provide(frame: Frame, given: Fields) -> None:
 
 
 def restart(frame: Frame, changed: set[str]) -> None:
-    """Make the next tick start at the root. Waits stay open until it shows which are still wanted."""
+    """Make the next tick start at the root. Waits stay open until it shows which it wants."""
     run = frame.run
     run.note(events.FLOW_RESTARTED, "", {"changed": sorted(changed)})
     outcome.withdraw(run)

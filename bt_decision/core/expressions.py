@@ -17,6 +17,13 @@ if TYPE_CHECKING:
     from bt_decision.core.frame import Frame
 
 _BROKEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+OPERATIONS = {
+    "truth": operations.truth,
+    "member": operations.member,
+    **operations.ARITHMETIC,
+    **operations.FUNCTIONS,
+    **operations.TEXT_METHODS,
+}
 
 
 class Fact(NamedTuple):
@@ -36,7 +43,7 @@ class Expression:
                 f"the expression is longer than {limits.EXPRESSION_CHARACTERS:,} characters. "
                 "Put long lists in params."
             )
-        self.text = text
+        self.text, self.scope, self.is_test = text, scope, test
         try:
             self.tree = ast.parse(f"({text}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -49,6 +56,11 @@ class Expression:
         self.absences = frozenset(compiler.absences)
         self.needed = tuple(compiler.needed)
         self.outcomes = tuple(compiler.outcomes)
+
+    def inline(self, write: Callable[[Fact], str]) -> str:
+        """Its Python source over OPERATIONS, for a caller who has every fact as a plain value."""
+        compiler = _Compiler(self.text, self.scope, write)
+        return compiler.test(self.tree) if self.is_test else compiler.value(self.tree)
 
 
 def load(frame: "Frame", fact: Fact) -> Any:
@@ -101,8 +113,8 @@ def evaluate(frame):
 class _Compiler:
     """Writes the expression out again from whitelisted parts. Users' text enters as repr only."""
 
-    def __init__(self, text: str, scope: Scope) -> None:
-        self.text, self.scope = text, scope
+    def __init__(self, text: str, scope: Scope, write: Callable[[Fact], str] | None = None) -> None:
+        self.text, self.scope, self.write = text, scope, write
         self.facts: dict[Fact, int] = {}
         self.absences: set[str] = set()
         self.needed: list[Fact] = []
@@ -120,11 +132,7 @@ class _Compiler:
             "load": load,
             "is_absent": _is_absent,
             "recorded": _recorded,
-            "truth": operations.truth,
-            "member": operations.member,
-            **operations.ARITHMETIC,
-            **operations.FUNCTIONS,
-            **operations.TEXT_METHODS,
+            **OPERATIONS,
         }
         fetches = []
         params = self.scope.program.params
@@ -176,6 +184,8 @@ class _Compiler:
 
     def _value(self, node: ast.expr) -> str:
         if fact := self.fact(node):
+            if self.write:
+                return self.write(fact)
             number = self.facts[fact]
             self.needed.append(fact)
             return f"(v{number} if type(v{number}) in PLAIN else load(frame, f{number}))"

@@ -1,4 +1,4 @@
-"""The base of every node: a py_trees behaviour whose settings are data and whose state is the run's.
+"""The base of every node: a py_trees behaviour whose settings are data.
 
 The object that a user builds is a definition. A Flow copies it by way of its spec, and ticks the
 copy for many runs at once, so a node keeps nothing about a run on itself.

@@ -59,6 +59,9 @@ class Changes(Struct, omit_defaults=True, gc=False):
     wait_count: int = 0
     started: int | None = None
     marks: str = ""
+    erased: bool = False
+    # Each `once_per` claim that the step takes, with its holder, or gives up.
+    claims: dict[str, str | None] = {}
 
 
 class Payload(Struct, gc=False):
@@ -87,11 +90,14 @@ def seal(run: RunState, cause: str, salt: bytes) -> Step:
     if run.whole or (seq and not seq % WHOLE_EVERY):
         marks = "".join(f"{code}{slot} " for slot, code in run.marks().items())
         waits: dict[str, OpenWait | None] = {**run.waits}
-        state = Changes(run.board, [], run.memory, waits, run.wait_count, run.started, marks)
+        state = Changes(
+            run.board, [], run.memory, waits, run.wait_count, run.started, marks, run.erased
+        )
         run.trails, run.whole = [marks], False
     else:
         state = _changes(run)
         run.trails.append(trail)
+    state.claims = run.claims
     head = encode(
         Head(
             run.id,
@@ -156,6 +162,7 @@ def _apply(run: RunState, head: Head, payload: Payload) -> None:
     if state.started is not None:
         run.started, run.trails = state.started, [state.marks]
         run.board, run.memory, run.waits = {}, {}, {}
+        run.erased |= state.erased
     else:
         run.trails.append(head.trail)
         if head.cause in ("start", "facts"):

@@ -53,8 +53,8 @@ def _refuse_early_boundary(boundary: Node) -> None:
     if any(above.is_reactive or above.kind == "Repeat" for above in boundary.ancestors()):
         return
     for decider in boundary.program.nodes:
-        shared = boundary.common_ancestor(decider) if decider.outcomes() else None
         if decider.outcomes() and decider.number < boundary.number:
+            shared = boundary.common_ancestor(decider)
             if shared is None or not shared.is_concurrent:
                 return
     raise FlowError(

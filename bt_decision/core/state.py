@@ -30,6 +30,10 @@ FINISHED = frozenset({"completed", "failed", "cancelled"})
 _SNAPSHOT = re.compile(rb'\{"\$snapshot":"([0-9a-f]{64})"\}')
 
 
+def cited_snapshots(content: bytes) -> set[str]:
+    return {name.decode() for name in _SNAPSHOT.findall(content)}
+
+
 class OpenWait(Struct, frozen=True, omit_defaults=True, gc=False):
     """What a run waits for.
 
@@ -102,8 +106,8 @@ class RunState:
         """Its lasting parts, compactly, with the large values that they cite at hand."""
         contents = None
         if self.cites_snapshots:
-            cited = _SNAPSHOT.findall(encode([self.board, self.waits]))
-            contents = {name: self.snapshot_bytes(name) for name in map(bytes.decode, cited)}
+            cited = cited_snapshots(encode([self.board, self.waits]))
+            contents = {name: self.snapshot_bytes(name) for name in cited}
         parts = self.board.copy(), self.memory.copy(), self.waits.copy(), tuple(self.trails)
         return (
             self.program,

@@ -43,9 +43,10 @@ def proceed(frame: Frame) -> None:
 def due_timer(run: RunState, now: int) -> OpenWait | None:
     first = None
     for wait in run.waits.values():
-        if wait.wake is not None and wait.wake <= now and wait.kind != "poll":
-            if first is None or (wait.wake, wait.number) < (first.wake, first.number):
-                first = wait
+        if wait.wake is None or wait.wake > now or wait.kind == "poll":
+            continue
+        if first is None or (wait.wake, wait.number) < (first.wake, first.number):
+            first = wait
     return first
 
 
@@ -184,7 +185,7 @@ def _hold(frame: Frame, slot: str, kind: str, detail: dict[str, object]) -> None
 
 
 def _update_waits(frame: Frame) -> None:
-    """Waits for facts are whatever the last whole tick lacked. Their keys end in a question mark."""
+    """Waits for facts are whatever the last whole tick lacked. Their keys end in `?`."""
     run = frame.run
     for key, wait in list(run.waits.items()):
         if key.endswith("?") and wait.slot not in run.lacking:

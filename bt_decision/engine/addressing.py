@@ -39,7 +39,7 @@ def address(
 ) -> RunState:
     """Apply a cause to an open wait of one of these kinds.
 
-    `complete` adds what can be frozen only once the run is loaded. A refusal is recorded and raised.
+    `complete` adds what needs the run in order to be frozen. A refusal is recorded and raised.
     """
     run_id, given = run_of(wait_id), {"wait": wait_id, **given}
     attempt = given.copy()

@@ -14,9 +14,9 @@ from bt_decision.engine.arguments import identifier, names, new_run_id, prose, s
 from bt_decision.engine.runner import Cause
 from bt_decision.engine.starting import Started
 from bt_decision.engine.store import Store
-from bt_decision.errors import Conflict, InvalidInput, StoreError, did_you_mean
+from bt_decision.errors import Conflict, InvalidInput, StoreError
 from bt_decision.flow import Flow
-from bt_decision.flow.validation import freeze_fields, validate
+from bt_decision.flow.validation import freeze_fields, revalidated, validate
 from bt_decision.run import Run
 
 Case = Mapping[str, Any] | BaseModel
@@ -168,36 +168,11 @@ class Deciding(Store):
         def prepare(run: RunState) -> Cause | None:
             if run.erased:
                 raise Conflict(f'Run "{run.id}" is over, and its data was erased.')
-            changes = corrections.differences(run, self._revalidated(run, facts))
+            model = self._runner.catalog.version(run.program.version).input
+            changes = corrections.differences(run, revalidated(model, run, facts))
             return ("facts", {"input": changes, **signed}) if changes else None
 
         return Run(self._runner.apply(run_id, prepare))
-
-    def _revalidated(self, run: RunState, facts: Mapping[str, Any]) -> Fields:
-        inputs = run.program.inputs
-        for name in facts:
-            if name not in inputs:
-                raise InvalidInput(
-                    f'"{name}" is not an input field of flow "{run.program.name}".'
-                    f"{did_you_mean(str(name), inputs)}"
-                )
-        model = self._runner.catalog.version(run.program.version).input
-
-        def validated(changes: Mapping[str, Any]) -> BaseModel:
-            fields = {name: run.thaw(run.board.get(name)) for name in inputs}
-            return validate(model, fields | dict(changes), "With these facts, the case")
-
-        after = validated(facts)
-        try:
-            before = vars(validated({}))
-        except InvalidInput:
-            before = vars(after)
-        # A validator that converts must not convert the fields that nobody touched a second time.
-        return {
-            name: run.freeze(value, name)
-            for name, value in vars(after).items()
-            if name in inputs and (name in facts or value != before[name])
-        }
 
 
 def _id_of(case: Case, id_field: str | None) -> str:

@@ -86,7 +86,7 @@ class Inbox(Store):
                 yield public_wait(run, wait)
 
     def claim(self, wait_id: str, by: str, roles: Sequence[str] = ()) -> Run:
-        """Take a gate, so that nobody else answers it, or a task, under a lease that `renew` keeps."""
+        """Take a gate, so that nobody else answers it, or a task, under a lease: see `renew`."""
         given = {**signature(identifier(by, "by")), "roles": names(roles, "A role")}
         return Run(address(self._runner, wait_id, "claim", ("human", "task"), given))
 
@@ -102,7 +102,7 @@ class Inbox(Store):
         return None
 
     def renew(self, wait_id: str, by: str) -> None:
-        """Extend the lease on a claimed task. It raises WaitCancelled once the task is withdrawn."""
+        """Extend the lease on a claimed task. Raises WaitCancelled once it is withdrawn."""
         run = self._runner.load(run_of(wait_id))
         found = run.find_wait(wait_id)
         if found is None:

@@ -40,6 +40,7 @@ class Runner:
         self.leases = Leases(journal, self.now, lease)
         self.world = LiveWorld(journal.claimant)
         self._committed = committed
+        self._holds_simulation = journal.holds_simulation()
 
     def new_run(self, flow: Flow, run_id: str, now: int) -> RunState:
         run = RunState(run_id, flow.program, self.world, now)
@@ -68,6 +69,10 @@ class Runner:
         return commit
 
     def commit(self, commit: Commit) -> None:
+        if self._holds_simulation:
+            raise StoreError(
+                "This store holds a simulation. It can be read, but its runs are not real."
+            )
         if commit.leased:
             commit.lease_until = self.now() + self.leases.length
         self.journal.commit(commit)
@@ -198,7 +203,7 @@ class Runner:
 
 
 def frozen_result(run: RunState, wait: OpenWait, given: Fields) -> Fields:
-    """A result that cannot be saved is left out, and said so: the effect has happened regardless."""
+    """A result that cannot be saved is left out, with a note: the effect has happened anyway."""
     if "value" not in given:
         return given
     try:

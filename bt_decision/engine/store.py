@@ -5,7 +5,7 @@ from datetime import datetime
 from os import PathLike
 from typing import Self
 
-from bt_decision.core.record import read_head
+from bt_decision.core.record import read_head, restore
 from bt_decision.core.times import Duration, duration_micros
 from bt_decision.engine.runner import Runner
 from bt_decision.errors import InvalidInput
@@ -65,6 +65,18 @@ class Store:
     def get(self, id: str) -> Run:
         """A run as it stands. Loading it runs none of the flow's code."""
         return Run(self._runner.load(id))
+
+    def history(self, run_id: str) -> list[Run]:
+        """The run as it stood after each of its steps."""
+        runner, runs = self._runner, []
+        state = runner.new_run(
+            runner.catalog.version(runner.load(run_id).program.version), run_id, 0
+        )
+        for step in self._journal.steps(run_id):
+            state.program = runner.catalog.version(read_head(step.head).version).program
+            restore(state, [step])
+            runs.append(Run(state))
+        return runs
 
     def flow(self, name: str) -> Flow:
         """A flow by its name, or by the start of a version that the store holds."""

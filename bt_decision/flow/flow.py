@@ -252,6 +252,10 @@ class Flow:
             )
         return gate.models["form"]
 
+    def _repr_svg_(self) -> str:
+        """Notebooks show its diagram."""
+        return str(import_module("bt_decision.visualize").draw(self).svg())
+
     def __repr__(self) -> str:
         return f"<Flow {self.name} {self.version[:8]}>"
 

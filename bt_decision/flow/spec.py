@@ -1,4 +1,4 @@
-"""The spec: a flow as JSON data. Every Flow is built from one, whether it began as code or a file."""
+"""The spec: a flow as JSON data. Every Flow is built from one, whether it began as code or not."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Literal

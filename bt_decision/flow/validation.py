@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from bt_decision.core.schema import problems
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields, is_simple
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import InvalidInput, did_you_mean
 
 
 def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
@@ -42,11 +42,38 @@ def freeze_fields(run: RunState, valid: BaseModel) -> Fields:
     return {name: run.freeze(value, name) for name, value in fields.items()}
 
 
+def revalidated(model: type[BaseModel], run: RunState, facts: Mapping[str, Any]) -> Fields:
+    """The fields that these facts set or change, once the whole case has passed with them."""
+    inputs = run.program.inputs
+    for name in facts:
+        if name not in inputs:
+            raise InvalidInput(
+                f'"{name}" is not an input field of flow "{run.program.name}".'
+                f"{did_you_mean(str(name), inputs)}"
+            )
+
+    def validated(changes: Mapping[str, Any]) -> BaseModel:
+        fields = {name: run.thaw(run.board.get(name)) for name in inputs}
+        return validate(model, fields | dict(changes), "With these facts, the case")
+
+    after = validated(facts)
+    try:
+        before = vars(validated({}))
+    except InvalidInput:
+        before = vars(after)
+    # A validator that converts must not convert the fields that nobody touched a second time.
+    return {
+        name: run.freeze(value, name)
+        for name, value in vars(after).items()
+        if name in inputs and (name in facts or value != before[name])
+    }
+
+
 @lru_cache(maxsize=256)
 def _misspelling(
     keys: tuple[Any, ...], unset: tuple[str, ...], known: tuple[str, ...]
 ) -> str | None:
-    """Other keys are ignored, but one that nearly names a field would silently leave its default."""
+    """Other keys are ignored, but one that nearly names a field would leave it at its default."""
     for key in keys:
         if key not in known and (near := get_close_matches(str(key).lower(), unset, 1, 0.85)):
             return f'"{key}", which is not a field. Did you mean "{near[0]}"?'

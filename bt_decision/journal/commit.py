@@ -4,7 +4,7 @@ from os import urandom
 
 from bt_decision.core import record
 from bt_decision.core.record import Step
-from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.state import OpenWait, RunState, cited_snapshots
 from bt_decision.journal.index import WaitRow, error_row, rows_of
 
 WaitKey = tuple[str, int]
@@ -50,15 +50,18 @@ class Commit:
             self._close((run_id, 0))
         if run.status == "error":
             self.opened[run_id, 0] = [error_row(run)]
-        if run.new_snapshots:
-            self.snapshots |= run.new_snapshots
-            self.citations += [(snapshot, run_id) for snapshot in run.new_snapshots]
         for claim, holder in run.claims.items():
             if holder is None:
                 self.unclaimed.append((claim,))
             else:
                 self.claims.append((claim, holder))
-        self.steps.append(record.seal(run, cause, urandom(record.SALT_BYTES)))
+        snapshots = run.new_snapshots
+        step = record.seal(run, cause, urandom(record.SALT_BYTES))
+        self.steps.append(step)
+        if snapshots:  # One that was frozen and then dropped is cited by nothing, and is not kept.
+            for snapshot in cited_snapshots(step.payload or b"") & snapshots.keys():
+                self.snapshots[snapshot] = snapshots[snapshot]
+                self.citations.append((snapshot, run_id))
         if len(announced) > 1:
             announced.sort(key=lambda wait: (wait.detail["role"] != "on_cancel", wait.number))
         return announced

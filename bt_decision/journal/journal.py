@@ -13,6 +13,7 @@ from bt_decision.journal.index import WaitRow
 Row = Sequence[Any]
 Statement = tuple[str, Sequence[Row]]
 
+SIMULATION_MARK = "SIMULATION"
 PAGE = 500
 STEP_COLUMNS = "run_id, seq, head, salt, payload, hash, digest"
 WAIT_COLUMNS = ", ".join(WaitRow._fields)
@@ -50,6 +51,9 @@ class Journal(ABC):
 
     def seal(self) -> None:  # noqa: B027
         """Give every committed step its position, where committing does not do that."""
+
+    def holds_simulation(self) -> bool:
+        return self.folder is not None and (self.folder / SIMULATION_MARK).exists()
 
     def is_dry_run(self) -> bool | None:
         """Whether its runs are dry runs. None while it has none to tell by."""
