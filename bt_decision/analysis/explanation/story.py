@@ -1,0 +1,83 @@
+"""The entries so far, and what must be remembered to word the next."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from bt_decision.analysis.explanation import wording
+from bt_decision.analysis.explanation.history import History, Moment, Place, cited
+from bt_decision.analysis.explanation.model import Entry
+from bt_decision.core.node import Node
+from bt_decision.core.values import Fields
+
+# What a restart makes the run work out again, and of that, what may turn out to stand.
+_RETHOUGHT = frozenset({"check", "boundary", "decision", "leaf", "expiry"})
+_MAY_STAND = frozenset({"signal", "answer", "judgement", "plan"})
+
+
+def label(node: Node, item: tuple[int, ...]) -> str:
+    return node.name + "".join(f"[{position}]" for position in item)
+
+
+class Story:
+    def __init__(self, history: History) -> None:
+        self.history = history
+        self.entries: list[Entry] = []
+        # The paths visited since the run last started from its root.
+        self.reached: set[str] = set()
+        # The entry that gave the present outcome, and the answers that went into it.
+        self.decision: Entry | None = None
+        self.deciders: list[Entry] = []
+        self.inputs: Fields = {}
+        self.latest: dict[tuple[str, Place], Entry] = {}
+        self.current: list[Entry] = []
+        self.in_doubt: dict[Place, list[Entry]] = defaultdict(list)
+        self.answers: dict[Place, list[Entry]] = defaultdict(list)
+        self.opened: dict[Place, tuple[datetime, Fields]] = {}
+        self.dispatched: dict[str, Fields] = {}
+        self.failures: dict[Place, str] = {}
+
+    def add(self, moment: Moment, kind: str, what: str, detail: str = "", **more: Any) -> Entry:
+        """Add "node: what", unless it only repeats what that node last said."""
+        node = moment.node
+        text = f"{label(node, moment.item)}: {what}" if node else what
+        entry = Entry(
+            kind=kind,
+            text=more.pop("text", text),
+            detail=detail,
+            at=moment.at,
+            node=node.name if node else None,
+            path=moment.place[0],
+            item=moment.item,
+            data=cited(moment.payload),
+            **more,
+        )
+        last = self.latest.get((kind, moment.place))
+        if last and kind in _RETHOUGHT and not last.superseded:
+            if (last.result, last.detail, last.data) == (entry.result, detail, entry.data):
+                return last
+        self.latest[kind, moment.place] = entry
+        self.entries.append(entry)
+        self.current.append(entry)
+        return entry
+
+    def thawed(self, moment: Moment, *, without: tuple[str, ...] = ()) -> Fields:
+        return {
+            name: self.history.thaw(value, moment.program)
+            for name, value in moment.payload.items()
+            if name not in without
+        }
+
+    def show(self, moment: Moment, name: str) -> str:
+        return wording.value(self.history.thaw(moment.payload[name], moment.program))
+
+    def after(self, moment: Moment) -> str:
+        opened = self.opened.get(moment.place)
+        return f" after {wording.duration(moment.at - opened[0])}" if opened else ""
+
+    def restart(self) -> None:
+        for entry in self.current:
+            entry.superseded = entry.kind in _RETHOUGHT or entry.kind in _MAY_STAND
+            if entry.kind in _MAY_STAND:
+                self.in_doubt[entry.path, entry.item].append(entry)
+        self.current, self.reached = [], set()
