@@ -7,11 +7,12 @@
 | `cases(n, seed=0)` | `n` generated cases, as dicts: the same ones for the same seed. |
 | `play(engine, wait)` | Optional. Acts as the people and outside services in `btd demo`. |
 
-The demo starts the cases and hands each open wait to `play`, which ends it through the engine
-(`answer`, `complete`, `send`, `provide`) or leaves it open by doing nothing. The waits that this
-opens are handed over in turn. Once nothing moves, the demo puts its clock forward to the next
-timer or deadline, so sleeps, back-offs and expiries happen too. Without `play`, gates get their
-first option and all else stays open. Tasks that have a `worker=` function are served by a Worker.
+The demo starts most cases some weeks in the past and hands each open wait to `play`, once. `play`
+ends it through the engine (`answer`, `complete`, `send`, `provide`), with as many answers as a
+quorum needs, or leaves it open by doing nothing. The waits that this opens are handed over in turn.
+Once nothing moves, the clock jumps to the next timer, so sleeps, back-offs and expiries happen too.
+The last fifth of the cases start now, and their gates stay open for the user. Without `play`, gates
+get their first option. Tasks that have a `worker=` function are served by a Worker.
 """
 
 from importlib import import_module

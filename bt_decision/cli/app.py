@@ -20,7 +20,28 @@ class Exit(IntEnum):
     INTERRUPTED = 130
 
 
+# How --help groups the commands. Any that is not named here is listed last.
+_SECTIONS = {
+    "Decide": "demo run inbox answer complete fail provide send console",
+    "Look": "show explain draw sql report export log",
+    "Assign": "claim renew release reassign",
+    "Operate": "worker sweep errors retry settle cancel",
+    "Change a flow": "flow diff check prove simulate what-if scan stranded migrate",
+    "Audit": "verify anchor replay erase",
+}
+
+
 class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        left = {name: command for name, command in self.commands.items() if not command.hidden}
+        width = max(map(len, left), default=0)
+        for title, names in [*_SECTIONS.items(), ("More", " ".join(left))]:
+            if listed := [(name, left.pop(name)) for name in names.split() if name in left]:
+                with formatter.section(title):
+                    formatter.write_dl(
+                        [(name.ljust(width), c.get_short_help_str(80)) for name, c in listed]
+                    )
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -78,7 +99,9 @@ def _log_tracebacks(ctx: typer.Context, wanted: bool) -> bool:
 
 StoreOption = Annotated[
     str,
-    typer.Option("--store", envvar="BTD_STORE", help="The store: a folder or a postgresql:// URL."),
+    typer.Option(
+        "--store", metavar="STORE", envvar="BTD_STORE", help="A folder or a postgresql:// URL."
+    ),
 ]
 DEFAULT_STORE = "decisions"
 # With it, only what goes through cli/output.py reaches stdout.
@@ -105,7 +128,9 @@ WaitArgument = Annotated[str, typer.Argument(metavar="WAIT", help="A wait's id, 
 _BY = typer.Option("--by", metavar="NAME", help="Who does this, for the record.")
 ByOption = Annotated[str, _BY]
 MaybeByOption = Annotated[str | None, _BY]
-ReasonOption = Annotated[str | None, typer.Option("--reason", help="Why, for the record.")]
+ReasonOption = Annotated[
+    str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")
+]
 TracebackOption = Annotated[
     bool,
     typer.Option(

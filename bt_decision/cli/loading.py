@@ -174,7 +174,7 @@ def _json_flow(path: Path, functions: str | None) -> "Flow":
     members: dict[str, Any] = {}
     if functions:
         is_tree = functions in trees.names()
-        members = vars(trees.load(functions) if is_tree else _module(functions))  # type: ignore[assignment]
+        members = vars(trees.load(functions) if is_tree else _module(functions))
     code = {name: v for name, v in members.items() if callable(v) or isinstance(v, Behaviour)}
     types = [
         value

@@ -59,9 +59,9 @@ def read_fields(model: type[BaseModel], texts: Mapping[str, str]) -> dict[str, A
         name, value = path[0].name, _as_cell(text, path[0])
         if name in values:
             raise InvalidInput(f'"{name}" is given twice.')
+        annotation: Any = model.model_fields[name].annotation
         try:  # A strict model takes no text for a number. What does not convert is its to judge.
-            adapter: TypeAdapter[Any] = TypeAdapter(model.model_fields[name].annotation)
-            values[name] = adapter.validate_python(value, strict=False)
+            values[name] = TypeAdapter(annotation).validate_python(value, strict=False)
         except (ValidationError, PydanticUserError):
             values[name] = value
     return values

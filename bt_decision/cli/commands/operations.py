@@ -184,11 +184,11 @@ def cancel(
 @app.command()
 def settle(
     wait_id: WaitArgument,
-    happened: Annotated[
-        bool,
-        typer.Option("--happened/--not-happened", help="If it did not happen, it is tried again."),
-    ],
     by: ByOption,
+    happened: Annotated[
+        bool | None,
+        typer.Option("--happened/--not-happened", help="If it did not happen, it is tried again."),
+    ] = None,
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="What it returned: JSON, or @file.json.")
     ] = None,
@@ -200,6 +200,8 @@ def settle(
     """Say whether an interrupted action took effect."""
     from bt_decision.cli.values import json_value
 
+    if happened is None:
+        raise typer.BadParameter("Find out which is true, and give --happened or --not-happened.")
     if result is not None and not happened:
         raise typer.BadParameter("An action that did not happen has no --result.")
     value = None if result is None else json_value(result, "--result")
