@@ -1,0 +1,46 @@
+"""What outcomes cost, given the true ones."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from bt_decision.analysis.simulation.models import is_amount
+from bt_decision.errors import InvalidInput, did_you_mean
+
+# The cost of each (outcome, label). Pairs that are left out cost nothing.
+CostTable = Mapping[tuple[str, Any], float]
+
+
+class Costs:
+    """Without a table, each outcome that differs from its label costs 1."""
+
+    def __init__(self, outcomes: Collection[str], table: CostTable | None, review: float) -> None:
+        self.outcomes, self.review = outcomes, review
+        if not is_amount(review):
+            raise InvalidInput(f"review_cost must be a number from 0 up, not {review!r:.40}.")
+        for pair, cost in (table or {}).items():
+            if not (isinstance(pair, tuple) and len(pair) == 2 and isinstance(cost, int | float)):
+                raise InvalidInput(
+                    'costs maps (outcome, label) to a number, as {("approve", "reject"): 5} does. '
+                    f"It has {pair!r:.60}: {cost!r:.60}."
+                )
+            if pair[0] not in outcomes:
+                raise InvalidInput(
+                    f'costs names the outcome "{pair[0]}", which the flow never gives.'
+                    f"{did_you_mean(str(pair[0]), outcomes)}"
+                )
+        self.table = table and {(outcome, str(label)): c for (outcome, label), c in table.items()}
+
+    def of(self, outcome: str, label: str) -> float:
+        return self.table.get((outcome, label), 0) if self.table else int(outcome != label)
+
+    def worst(self, label: str) -> float:
+        return max((self.of(outcome, label) for outcome in self.outcomes), default=0)
+
+    def require_known(self, labels: Collection[str]) -> None:
+        """Labels spelt another way than the costs would give a cost that means nothing."""
+        known = {*self.outcomes, *(label for _, label in self.table or ())}
+        if labels and not known & {*labels}:
+            raise InvalidInput(
+                f"The labels ({', '.join(sorted(labels)[:5])}) are not outcomes of the flow "
+                f"({', '.join(self.outcomes)}). Give costs for each pair of outcome and label."
+            )

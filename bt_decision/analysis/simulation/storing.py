@@ -1,0 +1,52 @@
+"""A simulation's own store: the same journal and ledger, in a folder marked as holding no live run."""
+
+from os import PathLike
+from pathlib import Path
+
+from bt_decision.errors import InvalidInput, StoreError
+from bt_decision.flow import Flow
+from bt_decision.journal import Commit, Moved, open_journal
+from bt_decision.journal.journal import SIMULATION_MARK
+from bt_decision.ledger import Ledger
+
+_MARK_HEADING = "This store holds simulated runs, and takes no real ones. Its simulations:"
+
+
+class SimulationStore:
+    """Run ids of the second simulation in a store begin with "2/", and so on."""
+
+    def __init__(self, store: str | PathLike[str], flow: Flow, seed: int | str) -> None:
+        if "://" in str(store) or str(store) in ("", ":memory:"):
+            raise InvalidInput("A simulation's store must be a folder, new or of simulations only.")
+        mark = Path(store).expanduser() / SIMULATION_MARK
+        try:
+            mark.parent.mkdir(parents=True, exist_ok=True)
+            if not mark.exists() and any(mark.parent.iterdir()):
+                raise StoreError(
+                    f"{store} is not empty and is not a simulation's store. Simulated runs are "
+                    "never mixed with real ones: name a new folder."
+                )
+            earlier = mark.read_text("utf-8").splitlines() if mark.exists() else []
+            lines = earlier or [_MARK_HEADING]
+            entry = f"{len(lines)}: version {flow.version[:8]}, seed {seed!a}"
+            mark.write_text("\n".join([*lines, entry, ""]), "utf-8")
+        except OSError as error:
+            raise StoreError(f"{store} cannot hold a simulation: {error.strerror}.") from None
+        self.prefix = f"{len(lines)}/" if len(lines) > 1 else ""
+        self._flow, self._journal = flow, open_journal(mark.parent)
+        self._ledger = Ledger(self._journal)
+
+    def save(self, commit: Commit) -> None:
+        commit.flows.append((self._flow.version, self._flow.name, self._flow.stored))
+        commit.claims, commit.unclaimed, commit.leased, commit.released = [], [], [], []
+        try:
+            self._journal.commit(commit)
+        except Moved:
+            raise InvalidInput("Two cases have one id, so they cannot both be stored.") from None
+        self._ledger.notify(len(commit.steps))
+
+    def close(self) -> None:
+        try:
+            self._ledger.close()
+        finally:
+            self._journal.close()
