@@ -21,8 +21,12 @@ class Box:
     lines: tuple[Line, ...]
     label: str
     children: tuple["Box", ...]
-    # How many nodes are folded away beneath it.
+    # How many nodes are folded away in it.
     folded: int = 0
+    # For a box that stands for a row of siblings, their paths.
+    row: tuple[str, ...] = ()
+    # Between two versions: added, removed, moved or changed.
+    change: str = ""
 
 
 Outline = tuple[Box, ...]

@@ -1,7 +1,7 @@
 """What a node's box says under its name: its expression, its limits and its other settings."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from msgspec.structs import fields
 
@@ -9,6 +9,7 @@ from bt_decision.core.calls import FunctionSpec
 from bt_decision.core.node import Node
 from bt_decision.core.values import no_snapshots, plain
 from bt_decision.nodes import assignment
+from bt_decision.visualize.text import value_text
 
 # Said in another way, or of no use to a reader of the picture.
 _UNSAID = {"name", "when", "form", "show", "has_result", "passing", "reviewers", "selected", "args"}
@@ -38,6 +39,8 @@ _PHRASES = {
 class Line(NamedTuple):
     text: str
     is_code: bool = False
+    # Of the earlier of two versions.
+    is_gone: bool = False
 
 
 def settings_of(node: Node) -> tuple[Line, ...]:
@@ -61,7 +64,7 @@ def _people(node: Node) -> Iterator[Line]:
 
 
 def _others(node: Node) -> Iterator[Line]:
-    """Every setting that differs from its default, so that a new kind of node needs nothing here."""
+    """Every setting that differs from its default, so a new kind of node needs nothing here."""
     for field in fields(node.spec):
         name, value = field.name, getattr(node.spec, field.name)
         default = field.default_factory() if callable(field.default_factory) else field.default
@@ -85,21 +88,3 @@ def _others(node: Node) -> Iterator[Line]:
         else:
             words = name.replace("_", " ")
             yield Line(words if value is True else f"{words}: {value_text(value, quote=False)}")
-
-
-def value_text(value: Any, *, quote: bool = True) -> str:
-    """A JSON value in short: a long list gives its first items and its length."""
-    if isinstance(value, list | dict):
-        items = list(value.items() if isinstance(value, dict) else value)
-        parts = [
-            f"{item[0]}: {value_text(item[1], quote=quote)}"
-            if isinstance(value, dict)
-            else value_text(item, quote=quote)
-            for item in items[:4]
-        ]
-        text = ", ".join(parts) + (f", … {len(items):,} in all" if len(items) > 4 else "")
-        return text if not quote else f"{{{text}}}" if isinstance(value, dict) else f"[{text}]"
-    if isinstance(value, str):
-        return f"'{value}'" if quote else value
-    is_number = isinstance(value, int | float) and not isinstance(value, bool)
-    return f"{value:,}" if is_number else str(value)
