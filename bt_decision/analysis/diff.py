@@ -76,23 +76,23 @@ def diff_flows(old: Flow, new: Flow) -> FlowDiff:
     before, after = old.program, new.program
     changes = [
         Change("flow", "changed", new.name, *found)
-        for found in _differing(_outline(before), _outline(after))
+        for found in _differing(_outline(old, after), _outline(new, before))
     ]
     changes += _params(before.params, after.params)
     changes += _inputs(_fields(before.input_schema), _fields(after.input_schema))
     changes += _nodes(before, after)
-    if not changes and old.version != new.version:
-        changes += [
-            Change("flow", "changed", new.name, *found)
-            for found in _differing(json.loads(old.stored), json.loads(new.stored))
-        ]
+    if not changes and old.version != new.version:  # Such as the order of a nested model's fields.
+        changes.append(Change("flow", "changed", new.name, "version", old.version, new.version))
     return FlowDiff(old.version, new.version, tuple(changes))
 
 
-def _outline(program: Program) -> Fields:
-    parts = ("properties", "required", "$defs")
-    model = {name: v for name, v in program.input_schema.items() if name not in parts}
-    return {"name": program.name, "input": model}
+def _outline(flow: Flow, other: Program) -> Fields:
+    """The settings of the flow itself, such as its name and its guarantees."""
+    elsewhere = ("root", "on", "always", "params", "properties", "required", "$defs")
+    outline = {name: v for name, v in json.loads(flow.stored).items() if name not in elsewhere}
+    outline["input"] = {name: v for name, v in outline["input"].items() if name not in elsewhere}
+    outline["input"]["order"] = [name for name in flow.program.inputs if name in other.inputs]
+    return outline
 
 
 def _differing(old: Fields, new: Fields, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

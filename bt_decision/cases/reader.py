@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -16,7 +16,7 @@ from bt_decision.cases.column import Column, Faults
 from bt_decision.cases.delimited import open_delimited
 from bt_decision.cases.fields import NO_COLUMNS, Field, Wanted, near_miss
 from bt_decision.cases.ids import RowIds, name_order
-from bt_decision.cases.notation import number_readings, tidy
+from bt_decision.cases.notation import Conventions, number_readings, tidy
 from bt_decision.cases.parquet import open_parquet
 from bt_decision.cases.records import open_json, open_json_lines
 from bt_decision.cases.survey import Survey
@@ -111,11 +111,7 @@ class CaseFile(Generic[Model]):
         return self._done / self.rows if self.rows else 1.0
 
     def __iter__(self) -> Iterator[Case[Model] | BadRow]:
-        names, fields = self._table.names, self._layout.fields
-        columns = {
-            at: Column(names[at], fields[at][-1] if at in fields else None, conventions)
-            for at, conventions in self._conventions.items()
-        }
+        columns = self._columns(self._conventions)
         row_ids = RowIds(self.rows if self._layout.id is None else 0)
         self._done = 0
         with self._naming_the_file():
@@ -128,6 +124,44 @@ class CaseFile(Generic[Model]):
                     yield from sorted([*rows, *chunk.bad], key=attrgetter("line"))
                 else:
                     yield from rows
+
+    def first_cases(self, count: int) -> list[tuple[Case[Model], dict[str | None, str]]]:
+        """The cases of the first rows, each with the id that any other `id_field` would give it."""
+        with self._naming_the_file():
+            chunk = self._without_filler(next(self._table.chunks(), Chunk((), ())))
+        if not chunk.lines:
+            return []
+        chunk = Chunk(chunk.lines[:count], [cells[:count] for cells in chunk.columns])
+        rows = self._convert(chunk, self._columns(self._conventions), RowIds(count))
+        named = {at: name for at, name in enumerate(self._table.names) if name}
+        ids: dict[str | None, Sequence[str]] = {
+            name: list(map(tidy, chunk.columns[at]))
+            for at, name in named.items()
+            if at != self._layout.id
+        }
+        if self._layout.id is not None:
+            with suppress(CaseFileError):  # Then no ids were ever derived with these options.
+                every = self._columns(
+                    {at: self._survey.conventions(at, self._layout) for at in named}
+                )
+                self._load(chunk, every)
+                ids[None] = _derived_ids(every.values(), RowIds(count))
+        return [
+            (row, {name: column[at] for name, column in ids.items()})
+            for at, row in enumerate(rows)
+            if not isinstance(row, BadRow)
+        ]
+
+    def _columns(self, conventions: Mapping[int, Conventions]) -> dict[int, Column]:
+        names, fields = self._table.names, self._layout.fields
+        return {
+            at: Column(names[at], fields[at][-1] if at in fields else None, found)
+            for at, found in conventions.items()
+        }
+
+    def _load(self, chunk: Chunk, columns: dict[int, Column]) -> None:
+        for at, column in columns.items():
+            column.load(chunk.columns[at], all_text=self._table.delimiter is not None)
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:
@@ -168,13 +202,10 @@ class CaseFile(Generic[Model]):
         if not chunk.lines:
             return []
         layout, unit = self._layout, self._table.unit
-        for at, column in columns.items():
-            column.load(chunk.columns[at], all_text=self._table.delimiter is not None)
+        self._load(chunk, columns)
         faults = self._suspect_rows(chunk)
         if layout.id is None:
-            ordered = sorted(columns.values(), key=lambda column: name_order(column.name))
-            parts = [part for column in ordered for part in column.hashed()]
-            ids: Sequence[str] = row_ids.assign(map("".join, zip(*parts, strict=False)))
+            ids: Sequence[str] = _derived_ids(columns.values(), row_ids)
         else:
             ids = columns[layout.id].ids(faults)
         kept: Iterable[Mapping[str, str]] = repeat(_NOTHING_KEPT)
@@ -261,6 +292,12 @@ class CaseFile(Generic[Model]):
             problems.setdefault(column, f"{where}{message}.")
         (first, message), *others = problems.items()
         return first, message + "".join(f" Also {quoted(name)}: {text}" for name, text in others)
+
+
+def _derived_ids(columns: Iterable[Column], row_ids: RowIds) -> list[str]:
+    ordered = sorted(columns, key=lambda column: name_order(column.name))
+    parts = [part for column in ordered for part in column.hashed()]
+    return row_ids.assign(map("".join, zip(*parts, strict=False)))
 
 
 def _open(path: Path, wanted: Wanted, options: ReadOptions) -> Table:

@@ -23,7 +23,7 @@ class Exit(IntEnum):
 # How --help groups the commands. Any that is not named here is listed last.
 _SECTIONS = {
     "Decide": "demo run inbox answer complete fail provide send console",
-    "Look": "show explain draw sql report export log",
+    "Look": "show explain compare draw sql report export log",
     "Assign": "claim renew release reassign",
     "Operate": "worker sweep errors retry settle cancel",
     "Change a flow": "flow diff check prove simulate what-if scan stranded migrate",

@@ -1,6 +1,7 @@
 """Taking a file of cases through a flow, in file order and in bounded memory."""
 
-from collections import Counter, deque
+import shlex
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +10,13 @@ from typing import Any
 from bt_decision import Engine, Flow, Run
 from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
 from bt_decision.cli.stopping import Stop
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import Conflict, InvalidInput, UnknownRun
 
 OUT_COLUMNS = ("id", "line", "status", "outcome", "proposed", "wait", "detail")
 LISTED = 1000
 # Bad rows queue behind the cases before them. This many end the batch, so that they cannot pile up.
 _QUEUED = 5000
+_SAMPLE = 20
 
 
 @dataclass
@@ -110,6 +112,39 @@ def _cells(run: Run, line: int) -> tuple[object, ...]:
     waits = run.waits if run.status in ("waiting", "error") else ()
     detail = run.error or "; ".join([wait.what for wait in waits])
     return run.id, line, run.status, run.outcome, run.proposed, waits[0].id if waits else "", detail
+
+
+def check_ids(engine: Engine, flow: Flow, cases: CaseFile[Any]) -> None:
+    """Refuse a file that was run before under another --id, since it would be decided twice."""
+    first, seen = cases.first_cases(_SAMPLE), defaultdict[str | None, set[str]](set)
+    for case, other_ids in first:
+        if _find(engine, case.id) is None:
+            for column, run_id in other_ids.items():
+                run = _find(engine, run_id)
+                if run and run.flow == flow.name and (column is None or _has_input(run, case)):
+                    seen[column].add(run_id)
+    for column, run_ids in seen.items():
+        # One cell that happens to equal the id of a like case is chance.
+        if column is None or len(run_ids) >= min(2, len(first)):
+            how = "without --id" if column is None else f"with --id {shlex.quote(column)}"
+            raise Conflict(
+                f'{cases.path} has cases that were started before {how}, such as "{min(run_ids)}". '
+                f"Run it {how} again, so that nothing is decided twice. If they are new cases, "
+                "give --as-new."
+            )
+
+
+def _find(engine: Engine, run_id: str) -> Run | None:
+    try:
+        return engine.get(run_id)
+    except UnknownRun:
+        return None
+
+
+def _has_input(run: Run, case: Case[Any]) -> bool:
+    known = run.blackboard
+    same = [known[name] == value for name, value in case.input if name in known]
+    return bool(same) and all(same)
 
 
 def check_out(out: Path, cases: Path, kept: Sequence[str]) -> None:

@@ -15,7 +15,14 @@ import typer
 
 from bt_decision import trees
 from bt_decision.cli.output import reserved_stdout
-from bt_decision.errors import BTError, FlowError, InvalidInput, StoreError, did_you_mean
+from bt_decision.errors import (
+    BTError,
+    FlowError,
+    InvalidInput,
+    MissingCode,
+    StoreError,
+    did_you_mean,
+)
 
 if TYPE_CHECKING:
     from bt_decision.engine import Engine
@@ -51,6 +58,7 @@ def open_engine(
     *,
     create: bool = False,
     lease: str = "30s",
+    dry_run: bool = False,
 ) -> "Engine":
     """An engine with the code of these flows. Only `create` makes a store where there is none."""
     from bt_decision.engine import Engine
@@ -59,7 +67,7 @@ def open_engine(
         f for flow in flows or () for f in (load_flows(flow) if type(flow) is str else [flow])
     ]
     try:
-        return Engine(store, *loaded, create=create, lease=lease)  # type: ignore[arg-type]
+        return Engine(store, *loaded, create=create, lease=lease, dry_run=dry_run)  # type: ignore[arg-type]
     except StoreError as error:
         if not str(error).startswith("There is no store"):
             raise
@@ -72,8 +80,24 @@ def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
     if len(flows) > 1 and "flow" not in flows:
         choices = ", ".join(f"{text}:{name}" for name in flows)
         raise FlowError(f"{text} has several flows. Name one of {choices}.")
-    flow = flows.get("flow") or next(iter(flows.values()))
+    return with_changes(flows.get("flow") or next(iter(flows.values())), changes)
+
+
+def with_changes(flow: "Flow", changes: Iterable[str] | None) -> "Flow":
     return flow.with_params(**read_params(flow, changes)) if changes else flow
+
+
+def load_runnable(text: str, changes: Iterable[str] | None = None) -> "Flow":
+    """A flow that has all its functions, which only a JSON flow can lack."""
+    from bt_decision.flow.linking import calls_of
+
+    flow = load_flow(text, changes)
+    if lacking := [call.spec.name for call in calls_of(flow.program) if call.function is None]:
+        raise MissingCode(
+            f"{text} calls {lacking[0]}(), and JSON holds no code. Name the file or module that "
+            f"has its functions: {text}:functions.py."
+        )
+    return flow
 
 
 def load_flows(text: str) -> "list[Flow]":
@@ -160,7 +184,9 @@ def _named_flows(text: str) -> "dict[str, Flow]":
         raise FlowError(f"{source} has no Flow at its top level. Write `flow = Flow(...)` there.")
     if name:
         return {name: flows[name]}
-    return {"flow": flows["flow"]} if "flow" in flows and len({*flows.values()}) == 1 else flows
+    # An alias is no second flow. `flow` comes last, so that its code wins among namesakes.
+    by_flow = {flows[key]: key for key in sorted(flows, key=lambda key: key == "flow")}
+    return {key: flows[key] for key in sorted(by_flow.values(), key=lambda key: key == "flow")}
 
 
 def _json_flow(path: Path, functions: str | None) -> "Flow":

@@ -71,7 +71,8 @@ def _source(flow: "Flow") -> str:
     for name in trees.names():
         tree = trees.load(name).flow
         if tree.name == flow.name and all(
-            change.subject == "param" for change in diff_flows(tree, flow).changes
+            change.subject == "param" or change.setting == "change"
+            for change in diff_flows(tree, flow).changes
         ):
             return name
     return "FLOW"

@@ -41,6 +41,7 @@ _ERRORS_SHOWN = 5
 
 @app.command()
 def run(
+    ctx: typer.Context,
     source: FlowArgument,
     path: loading.CasesArgument,
     store: StoreOption = DEFAULT_STORE,
@@ -54,6 +55,13 @@ def run(
         typer.Option(metavar="COLUMN", help="Copy a column to --out. Can be repeated."),
     ] = None,
     changes: loading.SetOption = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option("--dry-run", help="Perform no action. Nothing is kept without --store."),
+    ] = False,
+    as_new: Annotated[
+        bool, typer.Option("--as-new", help="Decide cases that the store has under other ids.")
+    ] = False,
     encoding: loading.EncodingOption = None,
     delimiter: loading.DelimiterOption = None,
     decimal: loading.DecimalOption = None,
@@ -68,13 +76,15 @@ def run(
     Each row starts one run. Running a file again decides nothing twice, so after an interruption
     the same command goes on where it stopped.
     """
+    from tempfile import TemporaryDirectory
+
     from bt_decision.cases import ReadOptions, read_cases, write_csv
-    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_out
+    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_ids, check_out
 
     kept = list(dict.fromkeys(keep or ()))
     if kept and not out:
         raise typer.BadParameter("--keep copies columns to the file that --out names.")
-    flow = loading.load_flow(source, changes)
+    flow = loading.load_runnable(source, changes)
     options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
     with progress(f"Checking {path.name}"):
         cases = read_cases(path, flow.input, id_field=id_column, keep=kept, options=options)
@@ -89,19 +99,34 @@ def run(
         elif number == _BAD_ROWS_ON_A_TERMINAL + 1:
             print_note("There are more bad rows. --out lists them all, as does redirecting stderr.")
 
+    # A store holds dry runs or real ones, so a dry run must not take the usual store.
+    is_throwaway = (
+        dry_run and getattr(ctx.get_parameter_source("store"), "name", "") != "COMMANDLINE"
+    )
     with ExitStack() as stack:
         stop = stack.enter_context(clean_stop())
-        engine = stack.enter_context(loading.open_engine(store, [flow], create=True))
+        if is_throwaway:
+            store = stack.enter_context(TemporaryDirectory(prefix="btd-dry-run-"))
+        engine = loading.open_engine(store, [flow], create=True, dry_run=dry_run)
+        stack.enter_context(engine)
+        engine.start_each(flow, (), by)  # What it refuses, it refuses before --out is replaced.
+        if not as_new:
+            check_ids(engine, flow, cases)
         writer = stack.enter_context(write_csv(out, [*OUT_COLUMNS, *kept])) if out else None
         with progress("Deciding", cases.rows) as done, suppress(KeyboardInterrupt):
             batch = Batch(cases, writer, report_bad_row, done)
             batch.run(engine, flow, by, stop)
     tally = batch.tally
     if as_json:
-        print_json(_summary(flow, cases, tally))
+        print_json(_summary(flow, cases, tally) | {"dry_run": dry_run})
     else:
         _print_summary(flow, cases, tally, out)
-    _print_next_steps(tally, source, store)
+    for error in tally.errors[:_ERRORS_SHOWN]:
+        print_note(safe(f"{error['id']} stopped in error: {error['error']}"))
+    if dry_run:
+        print_note(f"A dry run: no action was performed{', and no run kept' * is_throwaway}.")
+    if not is_throwaway:
+        _print_next_steps(tally, source, store)
     if not tally.is_whole:
         raise typer.Exit(Exit.INTERRUPTED)
     if tally.bad or tally.having("error"):
@@ -150,8 +175,6 @@ def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Pa
 
 
 def _print_next_steps(tally: "Tally", source: str, store: str) -> None:
-    for error in tally.errors[:_ERRORS_SHOWN]:
-        print_note(safe(f"{error['id']} stopped in error: {error['error']}"))
     if errors := tally.having("error"):
         print_note(f"{count(errors, 'run')} in error: {command(store, 'errors')}")
     if tally.on_other_versions:

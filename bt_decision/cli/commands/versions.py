@@ -16,7 +16,14 @@ from bt_decision.cli.app import (
     StoreOption,
     app,
 )
-from bt_decision.cli.loading import SetOption, find_flow, load_flow, open_engine, read_params
+from bt_decision.cli.loading import (
+    SetOption,
+    find_flow,
+    load_flow,
+    load_runnable,
+    open_engine,
+    with_changes,
+)
 from bt_decision.cli.output import (
     count,
     print_json,
@@ -28,14 +35,9 @@ from bt_decision.cli.output import (
 )
 
 if TYPE_CHECKING:
-    from bt_decision import Flow
     from bt_decision.engine.versions import Migration
 
 _EITHER = "A FLOW, or the start of a version in the store."
-
-
-def _changed(flow: "Flow", changes: list[str] | None) -> "Flow":
-    return flow.with_params(**read_params(flow, changes)) if changes else flow
 
 
 @app.command()
@@ -49,7 +51,7 @@ def flow(
     as_json: JsonOption = False,
 ) -> None:
     """Print a flow's JSON form."""
-    from bt_decision.flow.spec import flow_schema
+    from bt_decision.flow import flow_schema
 
     if schema == (source is not None):
         raise typer.BadParameter("Give either a FLOW or --schema.")
@@ -57,7 +59,7 @@ def flow(
         if source is None:
             print_json(flow_schema())
         else:
-            print_json(json.loads(_changed(find_flow(source, store), changes).to_json()))
+            print_json(json.loads(with_changes(find_flow(source, store), changes).to_json()))
 
 
 @app.command()
@@ -80,7 +82,7 @@ def diff(
             old = engine.flow(new.name)
     else:
         old, new = find_flow(first, store), find_flow(second, store)
-    new = _changed(new, changes)
+    new = with_changes(new, changes)
     found = diff_flows(old, new)
     if as_json:
         print_json(found)
@@ -135,7 +137,7 @@ def migrate(
     Each is ticked from the new root on the results already recorded, so it may reach an outcome
     and act on it. Try --dry-run first.
     """
-    target = load_flow(source, changes)
+    target = load_runnable(source, changes)
     with open_engine(store, [*(flows or ()), target]) as engine, progress("Migrating"):
         moves = engine.migrate(target, run_ids, by=by, reason=reason, dry_run=dry_run)
     refused = sum(move.refused is not None for move in moves)

@@ -1,0 +1,237 @@
+import csv
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from bt_decision import Engine
+from tests.cli.conftest import paid, read_until
+from tests.support import btd
+
+
+def write_orders(*amounts):
+    lines = [f"R{number},{amount}" for number, amount in enumerate(amounts)]
+    Path("orders.csv").write_text("\n".join(["ref,amount", *lines]))
+
+
+def read_rows(path):
+    with open(path, encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_the_summary_and_the_out_file_give_each_rows_fate_in_order(cli):
+    write_orders(100, "lots", 600, 950, 13, -4)
+    result = cli("run", "shop.py", "orders.csv", "--id", "ref", "--out", "out.csv", exit=1)
+
+    assert "6 rows through shop" in result.stdout
+    assert "4 started, 2 bad" in result.stdout
+    assert 'orders.csv: line 3, column "amount"' in result.stderr
+    assert 'orders.csv: line 7, column "amount"' in result.stderr
+    assert "unlucky" in result.stderr
+    rows = read_rows("out.csv")
+    assert [list(row.values())[:6] for row in rows] == [
+        ["R0", "2", "completed", "approve", "approve", ""],
+        ["", "3", "bad row", "", "", ""],
+        ["R2", "4", "waiting", "", "approve", "R2:1"],
+        ["R3", "5", "completed", "reject", "reject", ""],
+        ["R4", "6", "error", "", "", ""],
+        ["", "7", "bad row", "", "", ""],
+    ]
+    assert "unlucky" in rows[4]["detail"]
+
+
+@pytest.mark.parametrize(("amount", "exit"), [(100, 0), (600, 0), (950, 0), (13, 1), ("x", 1)])
+def test_only_bad_rows_and_runs_in_error_make_the_exit_code_non_zero(cli, amount, exit):
+    write_orders(amount)
+    cli("run", "shop.py", "orders.csv", exit=exit)
+    cli("run", "shop.py", "orders.csv", exit=exit)
+
+
+@pytest.mark.parametrize("options", [(), ("--id", "ref")])
+def test_running_a_file_again_decides_only_its_new_rows(cli, options):
+    write_orders(100, 200)
+    cli("run", "shop.py", "orders.csv", *options)
+    write_orders(100, 200, 300)
+    summary = cli.json("run", "shop.py", "orders.csv", *options)
+
+    assert (summary["started"], summary["repeated"]) == (1, 2)
+    assert summary["outcomes"] == {"approve": 3}
+    assert len(paid()) == len(set(paid())) == 3
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "advice"),
+    [((), ("--id", "ref"), "without --id"), (("--id", "ref"), (), "with --id ref")],
+)
+def test_running_a_file_again_under_other_ids_is_refused(cli, first, second, advice):
+    write_orders(100, 200, 300)
+    cli("run", "shop.py", "orders.csv", *first)
+
+    assert f"Run it {advice} again" in cli("run", "shop.py", "orders.csv", *second, exit=3).stderr
+    assert len(paid()) == 3
+    assert cli.json("run", "shop.py", "orders.csv", *second, "--as-new")["started"] == 3
+
+
+def test_other_cases_whose_cells_equal_earlier_ids_are_decided(cli):
+    Path("march.csv").write_text("ref,amount\n1,100\n2,200\n3,300\n")
+    Path("april.csv").write_text("ref,items,amount\n4,1,100\n5,2,201\n6,3,301\n")
+    cli("run", "shop.py", "march.csv", "--id", "ref")
+    assert cli.json("run", "shop.py", "april.csv", "--id", "ref")["started"] == 3
+
+
+def test_a_dry_run_performs_no_action_and_leaves_the_usual_store_free(cli, monkeypatch):
+    monkeypatch.setenv("BTD_STORE", "usual")
+    write_orders(100)
+    assert cli.json("run", "shop.py", "orders.csv", "--dry-run")["outcomes"] == {"approve": 1}
+    assert not Path("usual").exists()
+    cli("run", "shop.py", "orders.csv", "--dry-run", "--store", "trial", "--out", "out.csv")
+    cli("run", "shop.py", "orders.csv", "--store", "trial", "--out", "out.csv", exit=4)
+    assert (paid(), len(read_rows("out.csv"))) == ([], 1)
+
+
+def test_a_file_with_only_a_header_decides_nothing(cli):
+    write_orders()
+    assert cli.json("run", "shop.py", "orders.csv", "--id", "ref")["rows"] == 0
+
+
+def test_an_id_used_for_another_case_is_a_bad_row_with_its_line(cli):
+    Path("orders.csv").write_text("ref,amount\nA,100\nA,200\nB,300\n")
+    summary = cli.json("run", "shop.py", "orders.csv", "--id", "ref", exit=1)
+
+    assert [row["line"] for row in summary["bad_rows"]] == [3]
+    assert "another amount" in summary["bad_rows"][0]["message"]
+    assert paid() == ["A", "B"]
+
+
+def test_thousands_of_bad_rows_cost_no_good_row_and_keep_their_order(cli):
+    write_orders(100, *["x"] * 5500, 200)
+    summary = cli.json("run", "shop.py", "orders.csv", "--id", "ref", "--out", "out.csv", exit=1)
+
+    assert (summary["bad"], len(summary["bad_rows"]), summary["interrupted"]) == (5500, 1000, False)
+    assert [int(row["line"]) for row in read_rows("out.csv")] == list(range(2, 5504))
+    assert paid() == ["R0", "R5501"]
+
+
+def test_set_changes_a_param_and_says_when_earlier_runs_keep_theirs(cli):
+    write_orders(100)
+    lenient = cli.json("run", "shop.py", "orders.csv")
+    again = cli("run", "shop.py", "orders.csv", "--set", "reject_at=0.05")
+    strict = cli.json("run", "shop.py", "orders.csv", "--set", "reject_at=0.05", "--store", "other")
+
+    assert (lenient["outcomes"], strict["outcomes"]) == ({"approve": 1}, {"reject": 1})
+    assert "1 run began on another version" in again.stderr
+
+
+def test_whoever_started_a_run_cannot_approve_it(cli):
+    cli.start("shop.py", "--by", "ana", amount=600)
+    refusal = cli.json("answer", "A:1", "approve", "--by", "ana", "--role", "officer", exit=3)
+    assert refusal["error"] == "not_allowed"
+
+
+@pytest.mark.parametrize("out", ["orders.csv", "./orders.csv", "link.csv", "shop.py", "out.xlsx"])
+def test_out_overwrites_neither_the_cases_nor_any_other_file(cli, out):
+    write_orders(100)
+    os.link("orders.csv", "link.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+
+    cli("run", "shop.py", "orders.csv", "--out", out, exit=3)
+
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_out_replaces_its_own_earlier_file_and_keeps_text_as_text(cli):
+    Path("orders.csv").write_text("ref,amount,branch\n=1+1,100,@north\n")
+    for _ in range(2):
+        cli("run", "shop.py", "orders.csv", "--id", "ref", "--out", "out.csv", "--keep", "branch")
+    assert [(row["id"], row["branch"]) for row in read_rows("out.csv")] == [("'=1+1", "'@north")]
+
+
+def test_a_file_that_cannot_be_read_makes_no_store(cli):
+    Path("orders.csv").write_text("ref,amuont\nA,1\n")
+    assert cli.json("run", "shop.py", "orders.csv", exit=3)["error"] == "invalid_case_file"
+    assert not Path("decisions").exists()
+
+
+def test_the_options_for_case_files_reach_the_reader(cli):
+    Path("orders.csv").write_text("ref;amount\nA;1.000\n")
+    assert "--decimal" in cli("run", "shop.py", "orders.csv", exit=3).stderr
+    assert cli.json("run", "shop.py", "orders.csv", "--decimal", ",")["outcomes"] == {"reject": 1}
+
+
+def test_traceback_shows_where_a_function_raised(cli):
+    assert "in score" not in cli.start("shop.py", amount=13, exit=1).stderr
+    assert "in score" in cli("retry", "A", "--flow", "shop.py", "--traceback", exit=1).stderr
+
+
+def test_what_a_flows_code_prints_cannot_corrupt_json(cli):
+    write_orders(100)
+    Path("loud.py").write_text("print('on import')\nfrom shop import noisy\n")
+    result = btd("run", "loud.py", "orders.csv", "--json")
+
+    assert json.loads(result.stdout)["outcomes"] == {"approve": 1}
+    assert all(text in result.stderr for text in ("on import", "from print", "file descriptor"))
+
+
+def test_a_terminal_gets_a_progress_bar(cli):
+    pty = pytest.importorskip("pty")
+    write_orders(100, 200)
+    screen, line = pty.openpty()
+    command = [sys.executable, "-m", "bt_decision", "run", "shop.py", "orders.csv", "--json"]
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=line, env=environment) as process:
+        os.close(line)
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+        os.close(screen)
+        assert json.loads(process.stdout.read())["started"] == 2
+    assert b"Deciding" in shown
+    assert b"2/2" in shown
+
+
+@pytest.mark.parametrize(
+    ("number", "options"), [(signal.SIGINT, ()), (signal.SIGTERM, ("--id", "ref"))]
+)
+def test_an_interrupted_run_stops_cleanly_and_a_second_decides_nothing_twice(
+    cli, spawn, number, options
+):
+    write_orders(*[100] * 10, 77, *[100] * 200)
+    process = spawn("run", "shop.py", "orders.csv", "--out", "out.csv", "--json", *options)
+    process.send_signal(number)
+    read_until(process.stderr, "Stopping")
+    Path("hold").unlink()
+    first = json.loads(process.communicate(timeout=60)[0])
+
+    assert (process.returncode, first["interrupted"]) == (130, True)
+    assert 11 <= first["started"] == len(paid()) == len(read_rows("out.csv")) < 211
+    second = cli.json("run", "shop.py", "orders.csv", "--out", "out.csv", *options)
+    assert (second["repeated"], second["statuses"]) == (first["started"], {"completed": 211})
+    assert len(paid()) == len(set(paid())) == len(read_rows("out.csv")) == 211
+
+
+def test_after_a_kill_the_unknown_effect_is_left_for_a_person_to_settle(cli, spawn, clock):
+    write_orders(77, 100)
+    process = spawn("run", "shop.py", "orders.csv", "--id", "ref")
+    process.kill()
+    process.wait()
+
+    again = cli("run", "shop.py", "orders.csv", "--id", "ref")
+    assert "btd sweep --flow shop.py" in again.stderr
+    with Engine("decisions") as engine:
+        clock.now = engine.get("R0").updated_at
+    clock.advance(minutes=1)
+    with Engine("decisions", clock=clock) as engine:
+        engine.sweep()
+    assert "btd settle R0:1" in cli("errors", exit=1).stderr
+    assert "was not retried" in cli("retry", "--all", "--flow", "shop.py", exit=1).stderr
+    cli("settle", "R0:1", "--by", "ana", exit=2)
+    settled = cli.json("settle", "R0:1", "--happened", "--by", "ana", "--result", '"found"')
+
+    assert settled["outcome"] == "approve"
+    assert paid() == ["R0", "R1"]
