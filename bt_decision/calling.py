@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from bt_decision.core.calls import Call
 from bt_decision.core.frame import Frame
 from bt_decision.core.state import RunState
-from bt_decision.core.values import Fields
+from bt_decision.core.values import Fields, are_simple
 from bt_decision.core.world import Request
 from bt_decision.errors import InvalidInput
 
@@ -74,7 +74,11 @@ class LiveWorld:
         assert function is not None
         arguments = function.arguments(run, args)
         try:
-            value = invoke(function.fn, arguments)
+            value = function.fn(**arguments)
+            if type(value) is function.simple_result and are_simple((value,)):
+                return {"args": args, "value": value, "code": function.digest}
+            if type(value) is CoroutineType:
+                value = _schedule(value).result()
             return {"args": args, **function.record(run, call.node.key or "", value)}
         except Exception as error:
             return {"args": args, "error": describe(error), "code": function.digest}

@@ -46,6 +46,12 @@ class Conflict(BTError):
     code = "conflict"
 
 
+class StaleFacts(Conflict):
+    """The facts of a gate have changed since they were shown to the person who answers."""
+
+    code = "stale_facts"
+
+
 class WaitClosed(BTError):
     """The wait existed but is over. A subclass says how it ended."""
 

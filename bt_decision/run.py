@@ -5,21 +5,23 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import import_module
 from types import MappingProxyType
-from typing import Any, NoReturn
+from typing import Any
 
 from py_trees.behaviour import Behaviour
 
-from bt_decision.core import events
+from bt_decision.core import events, record
 from bt_decision.core.effects import is_notice
+from bt_decision.core.frame import Frame
 from bt_decision.core.node import Node
 from bt_decision.core.program import Program
 from bt_decision.core.record import Step, read_head, read_payload
-from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.state import OpenWait, RunState, cited_snapshots
 from bt_decision.core.ticking import describe_error
 from bt_decision.core.times import to_datetime
-from bt_decision.core.values import Fields, plain, snapshot_id
+from bt_decision.core.values import PLAIN, Fields, encode, plain, snapshot_id
 from bt_decision.flow.tree import grow_tree
 from bt_decision.nodes import assignment
+from bt_decision.nodes.gate import HumanGate
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,9 @@ class Wait:
     roles: tuple[str, ...] = ()
     reviewers: tuple[str, ...] = ()
     voters: tuple[str, ...] = ()
+    # What the question is about, and a digest of that to pass to `answer` as `seen`.
+    facts: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    seen: str | None = None
     # For a task or an action.
     args: Mapping[str, Any] = field(default_factory=dict, hash=False)
     idempotency_key: str | None = None
@@ -75,28 +80,54 @@ class Run:
     completes; `proposed` is the outcome so far.
     """
 
-    __slots__ = ("_held", "id", "outcome", "proposed", "status")
-    id: str
-    status: str
-    outcome: str | None
-    proposed: str | None
+    __slots__ = ("_held", "_state")
 
     def __init__(self, state: RunState) -> None:
-        keep = object.__setattr__
-        keep(self, "id", state.id)
-        keep(self, "status", state.status)
-        keep(self, "outcome", state.outcome if state.status == "completed" else None)
-        keep(self, "proposed", state.outcome)
-        keep(self, "_held", state.copy_to_keep())
+        # As bytes: the state may move on, and a million runs should weigh little.
+        content = encode(record.whole_state(state))
+        cited = cited_snapshots(content) if state.cites_snapshots else None
+        snapshots = {name: state.snapshot_bytes(name) for name in cited} if cited else None
+        self._held = (
+            state.id,
+            state.status,
+            state.outcome,
+            state.program,
+            state.now,
+            state.seq,
+            state.hash,
+            content,
+            snapshots,
+        )
+        self._state: RunState | None = None
 
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError("A Run is frozen. Engine.get gives its present state.")
+    @property
+    def id(self) -> str:
+        return self._held[0]
+
+    @property
+    def status(self) -> str:
+        return self._held[1]
+
+    @property
+    def proposed(self) -> str | None:
+        return self._held[2]
+
+    @property
+    def outcome(self) -> str | None:
+        return self.proposed if self.status == "completed" else None
 
     @property
     def state(self) -> RunState:
-        """The core's view of it, for explanations and diagrams."""
-        held: Any = self._held  # type: ignore[attr-defined]
-        return RunState.from_kept(self.id, self.status, self.proposed, held)
+        """The core's view of it, for explanations and diagrams. It is for reading only."""
+        if self._state is None:
+            run_id, status, outcome, program, now, seq, chain, content, snapshots = self._held
+            state = RunState(run_id, program, None, now)  # type: ignore[arg-type]
+            state.status, state.outcome, state.seq, state.hash = status, outcome, seq, chain
+            record.load_whole(state, content)
+            if snapshots:
+                state.read_snapshot, state.cites_snapshots = snapshots.__getitem__, True
+            self._state = state
+        return self._state
 
     @property
     def flow(self) -> str:
@@ -123,7 +154,8 @@ class Run:
     def blackboard(self) -> Mapping[str, Any]:
         """The input's fields and every stored value."""
         state = self.state
-        return MappingProxyType({key: state.thaw(value) for key, value in state.board.items()})
+        board = state.board.items()
+        return MappingProxyType({k: v if type(v) in PLAIN else state.thaw(v) for k, v in board})
 
     @property
     def snapshot(self) -> str:
@@ -148,7 +180,7 @@ class Run:
     def tree(self) -> Behaviour:
         """The root as a new py_trees tree, each node with the status in which it was last left."""
         state = self.state
-        return grow_tree(state.program.root, state.marks(), state.memory)
+        return grow_tree(state.program.root, "".join(state.trails), state.memory)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Run) and (self.id, self.state.hash) == (other.id, other.state.hash)
@@ -168,6 +200,7 @@ class Run:
 def public_wait(run: RunState, wait: OpenWait) -> Wait:
     node, detail = run.program.at(wait.slot), wait.detail
     groups = detail.get("groups", ())
+    facts = facts_shown(run, wait) if groups else {}
     return Wait(
         id=run.wait_id(wait),
         run_id=run.id,
@@ -182,11 +215,23 @@ def public_wait(run: RunState, wait: OpenWait) -> Wait:
         roles=tuple(dict.fromkeys(role for group in groups for role in group["roles"])),
         reviewers=tuple(dict.fromkeys(name for group in groups for name in group["reviewers"])),
         voters=tuple(voter for voter, _ in detail.get("votes", ())),
+        facts={name: run.thaw(value) for name, value in facts.items()},
+        seen=digest_of_facts(run, facts) if groups else None,
         args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
         idempotency_key=detail.get("key") if "args" in detail else None,
         claimed_by=detail.get("holder"),
         item=_item(wait.slot),
     )
+
+
+def facts_shown(run: RunState, wait: OpenWait) -> Fields:
+    frame, gate = Frame(run).locate(wait.slot)
+    assert isinstance(gate, HumanGate)
+    return gate.facts(frame)
+
+
+def digest_of_facts(run: RunState, facts: Fields) -> str:
+    return snapshot_id([facts, run.outcome])[:32]
 
 
 def _what(node: Node, wait: OpenWait) -> str:

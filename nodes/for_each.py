@@ -155,8 +155,7 @@ class ForEach(Node):
     def _read_items(self, frame: Frame) -> list[Frozen]:
         run, fact = frame.run, self.items
         self.expressions[0].evaluate(frame)  # Waits for an absent list, as any expression does.
-        in_params = fact.key in self.program.params
-        value = run.unshelve(frame.constant(fact.key) if in_params else frame.board.get(fact.key))
+        value = run.unshelve(frame.read(fact.key))
         for part in fact.path:
             holder: Any = split_marked(value)[1] if type(value) is list else value
             value = run.unshelve(holder[part])

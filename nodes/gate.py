@@ -144,10 +144,16 @@ class HumanGate(Node):
             ((duration_micros(step.after), step) for step in spec.escalate), key=lambda s: s[0]
         )
         self._check_settings()
-        shown = spec.show if spec.show is not None else self.program.inputs
-        self.reads |= {scope.require(name, "in show") if spec.show else name for name in shown}
+        self.shown = {name: scope.require(name, "in show") for name in spec.show or ()}
+        self.reads |= {*(self.program.inputs if spec.show is None else self.shown.values())}
         if spec.notify:
             self.calls["notify"] = Call(self, "notify", spec.notify, scope, NOTIFY_ARGUMENTS)
+
+    def facts(self, frame: Frame) -> Fields:
+        """What the question is about: the keys in `show`, or else the whole blackboard."""
+        if self.spec.show is None:
+            return frame.board
+        return {name: frame.read(key) for name, key in self.shown.items()}
 
     def _check_settings(self) -> None:
         spec = self.spec

@@ -5,7 +5,6 @@ import inspect
 import operator
 from collections.abc import Mapping, MutableSequence, MutableSet
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from py_trees.behaviour import Behaviour
@@ -107,11 +106,9 @@ class LeafFunction(Function):
         )
         self.writable = registered_keys(behaviour)[1]
         self.shared = {*_PY_TREES_OWN, *getattr(behaviour, "shared", ())}
-
-    @cached_property
-    def digest(self) -> str:
-        methods = (getattr(type(self.original), n) for n in ("initialise", "update", "terminate"))
-        return code_digest([m.__code__ for m in methods if hasattr(m, "__code__")])
+        methods = (getattr(type(behaviour), name) for name in ("initialise", "update", "terminate"))
+        self.digest = code_digest([m.__code__ for m in methods if hasattr(m, "__code__")])
+        self.simple_result = None
 
     def _attributes(self, behaviour: Behaviour) -> dict[str, Any]:
         return {

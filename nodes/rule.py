@@ -5,7 +5,7 @@ Past `valid_until`, a rule that matches is RUNNING until a person says whether t
 
 from datetime import UTC, date, datetime, time
 
-from bt_decision.core import events
+from bt_decision.core.events import CONDITION_MET, CONDITION_NOT_MET, RULE_EXPIRED
 from bt_decision.core.frame import Frame
 from bt_decision.core.names import Scope
 from bt_decision.core.node import FAILURE, RUNNING, Branch, Name, NodeSpec, Reply
@@ -84,7 +84,7 @@ class Rule(Decider):
     def advance(self, frame: Frame) -> Reply:
         holds, read = self.evaluate(frame)
         slot = self.slot + frame.scope
-        frame.run.note(events.CONDITION_MET if holds else events.CONDITION_NOT_MET, slot, read)
+        frame.run.note(CONDITION_MET if holds else CONDITION_NOT_MET, slot, read)
         if self.last_valid is None:
             return self.decide(frame) if holds else FAILURE
         gate = self.spec.if_expired
@@ -96,7 +96,7 @@ class Rule(Decider):
         if asked or (slot not in frame.memory and self.has_expired(frame)):
             if not asked:
                 expiry = {"valid_until": self.spec.valid_until, "owner": self.spec.owner}
-                frame.run.note(events.RULE_EXPIRED, slot, expiry)
+                frame.run.note(RULE_EXPIRED, slot, expiry)
             if frame.tick(gate) is RUNNING:
                 return RUNNING
             if frame.memory[gate_slot]["outcome"] == SKIP:

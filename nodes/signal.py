@@ -79,17 +79,17 @@ class Signal(Node):
 
     def advance(self, frame: Frame) -> Reply:
         run, slot = frame.run, self.slot + frame.scope
-        result = frame.memory.get(slot)
+        result, call = frame.memory.get(slot), self.fn
         if result is not None and _is_stored(result):
             return SUCCESS
-        args = self.fn.gather(frame)
-        if result is None or not self.fn.same_args(result["args"], args):
-            if not run.world.has(frame, self.fn):
-                raise NeedsCode(self.fn, slot)
+        args = call.gather(frame)
+        if result is None or not call.same_args(result["args"], args):
+            if not run.world.has(frame, call):
+                raise NeedsCode(call, slot)
             if self.overlaps:
-                run.requests[slot] = Request(frame, self.fn, args)
+                run.requests[slot] = Request(frame, call, args)
                 return RUNNING
-            result = run.world.ask(frame, self.fn, args)
+            result = run.world.ask(frame, call, args)
             self.note(frame, result)
         if "error" in result:
             run.forget(slot)

@@ -1,5 +1,6 @@
 """A signal's function: its result is checked against its annotation, and keeps its provenance."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
@@ -8,25 +9,29 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from bt_decision.core.functions import Function
 from bt_decision.core.schema import problems
 from bt_decision.core.state import RunState
-from bt_decision.core.values import PLAIN, Fields, is_simple
+from bt_decision.core.values import PLAIN, Fields
 from bt_decision.errors import InvalidInput
 from bt_decision.nodes.findings import Finding
 
 
 class SignalFunction(Function):
-    @cached_property
-    def gives_finding(self) -> bool:
-        returned = self.hints.get("return")
-        if isinstance(returned, str):
-            return returned.startswith("Finding")
-        return (get_origin(returned) or returned) is Finding
-
-    @cached_property
-    def value_type(self) -> Any:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        version: str | None = None,
+        keys: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(fn, version, keys)
         returned = self.hints.get("return", Any)
-        if isinstance(returned, str):
-            return Any
-        return next(iter(get_args(returned)), Any) if self.gives_finding else returned
+        self.value_type: Any = returned
+        if isinstance(returned, str):  # It names a local class, so cannot be resolved.
+            self.gives_finding, self.value_type = returned.startswith("Finding"), Any
+        else:
+            self.gives_finding = (get_origin(returned) or returned) is Finding
+            if self.gives_finding:
+                self.value_type = next(iter(get_args(returned)), Any)
+            elif any(returned is kind for kind in PLAIN):
+                self.simple_result = returned
 
     @cached_property
     def _adapter(self) -> TypeAdapter[Any]:
@@ -38,10 +43,7 @@ class SignalFunction(Function):
         return adapter
 
     def record(self, run: RunState, key: str, value: Any) -> Fields:
-        kind = type(value)
-        if kind is self.value_type and kind in PLAIN and is_simple(value):
-            return {"value": value, "code": self.digest}
-        if kind is Finding:
+        if type(value) is Finding:
             return self._record_finding(run, key, value)
         return super().record(run, key, self.checked(value))
 

@@ -62,7 +62,9 @@ def is_notice(wait: OpenWait) -> bool:
 def dispatch(top: Frame, *, stopped: bool) -> None:
     """Announce the requested effects, cancellations first. A stopped run sends notices only."""
     run = top.run
-    requested = [(key, wait) for key, wait in run.waits.items() if is_request(wait)]
+    requested = [
+        item for item in run.waits.items() if item[1].kind == "code" and "key" in item[1].detail
+    ]
     if len(requested) > 1:
         requested.sort(key=lambda item: item[1].detail["role"] != "on_cancel")
     announced = []
@@ -91,9 +93,10 @@ def _announce(frame: Frame, key: str, wait: OpenWait) -> None:
     run = frame.run
     if key in run.waits_before:
         retract(frame, key, "answered")
-    frame.put_wait(key, replace(wait, kind="action", leased=True))
-    code = events.NOTICE_DISPATCHED if is_notice(wait) else events.ACTION_DISPATCHED
-    run.note(code, wait.slot, {"wait": run.wait_id(wait), **wait.detail})
+    number, slot, detail = wait.number, wait.slot, wait.detail
+    frame.put_wait(key, OpenWait(number, "action", slot, wait.opened, detail, None, None, True))
+    code = events.NOTICE_DISPATCHED if "about" in detail else events.ACTION_DISPATCHED
+    run.note(code, slot, {"wait": f"{run.id}:{number}", **detail})
 
 
 def receive_notice(frame: Frame, key: str, wait: OpenWait, cause: str, given: Fields) -> None:

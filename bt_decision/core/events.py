@@ -108,5 +108,14 @@ def last_marks(trails: Iterable[str]) -> dict[str, str]:
     return {slot: code for trail in trails for code, slot in _MARK.findall(trail)}
 
 
+def compact(trails: Iterable[str]) -> str:
+    """Each slot's last start and last mark, in the order in which they happened."""
+    kept: dict[tuple[str, bool], str] = {}
+    for code, slot in (mark for trail in trails for mark in _MARK.findall(trail)):
+        kept.pop((slot, code == NODE_STARTED), None)
+        kept[slot, code == NODE_STARTED] = f"{code}{slot} "
+    return "".join(kept.values())
+
+
 def node_number(slot: str) -> int:
     return int(slot.partition("/")[0])

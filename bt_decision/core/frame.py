@@ -102,11 +102,11 @@ class Frame:
 
     def locate(self, slot: str) -> tuple["Frame", Node]:
         """The node of a slot and the frame in which it runs, starting from the run's frame."""
-        number, *items = slot.split("/")
-        node, frame = self.run.program.nodes[int(number)], self
-        if items:
+        program, frame = self.run.program, self
+        node = program.at(slot)
+        if "/" in slot:
             loops: list[Any] = [above for above in node.ancestors() if hasattr(above, "item_frame")]
-            for loop, item in zip(reversed(loops), items, strict=True):
+            for loop, item in zip(reversed(loops), slot.split("/")[1:], strict=True):
                 frame = loop.item_frame(frame, int(item))
         return frame, node
 
@@ -133,6 +133,11 @@ class Frame:
         if key == "now":
             return {"$datetime": to_iso(run.now)}
         return run.program.recorded_params[key]
+
+    def read(self, key: str) -> Frozen:
+        """Any key's frozen value, or None if it has none."""
+        is_constant = key in RUN_NAMES or key in self.run.program.params
+        return self.constant(key) if is_constant else self.board.get(key)
 
     def view(self, key: str, label: str) -> Any:
         """A value as expressions see it: without users' classes, so replay needs none of them."""

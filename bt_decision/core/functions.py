@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import partial
 from types import CodeType, NoneType, UnionType
 from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
@@ -15,6 +15,8 @@ from bt_decision.errors import FlowError
 if TYPE_CHECKING:
     from bt_decision.core.state import RunState
 
+_SAME = PLAIN | {NoneType}
+
 
 class Function:
     def __init__(
@@ -25,6 +27,11 @@ class Function:
     ) -> None:
         self.fn = fn
         self.body = _body(fn)
+        code = getattr(self.body, "__code__", None)
+        # Changes with the function's code, but not with its comments or its place in the file.
+        self.digest = code_digest([code] if code else [], self.body.__doc__)
+        # A declared type whose results need no further checking.
+        self.simple_result: type | None = None
         name = getattr(fn, "__name__", None) or self.body.__qualname__.removesuffix(".__call__")
         self.hints = type_hints(self.body)
         try:
@@ -55,12 +62,6 @@ class Function:
     def returns_nothing(self) -> bool:
         return self.hints.get("return", "") in (None, NoneType, "None")
 
-    @cached_property
-    def digest(self) -> str:
-        """Changes with the function's code, but not with its comments or its place in the file."""
-        code = getattr(self.body, "__code__", None)
-        return code_digest([code] if code else [], self.body.__doc__)
-
     def unfit_for(self, spec: FunctionSpec) -> str | None:
         """Why it cannot serve a spec, which may be that of an earlier flow version."""
         if self.spec.version != spec.version:
@@ -71,8 +72,13 @@ class Function:
         return None
 
     def arguments(self, run: "RunState", args: Fields) -> dict[str, Any]:
-        """Fresh values, so that nothing a function does to them reaches the blackboard."""
+        """Values that a function can change without changing the blackboard. Do not add to it."""
         wanted = self.spec.parameters
+        for name, value in args.items():
+            if type(value) not in _SAME or name not in wanted:
+                break
+        else:
+            return args
         return {
             name: value if type(value) in PLAIN else run.thaw(value)
             for name, value in args.items()

@@ -113,7 +113,8 @@ def arrive(frame: Frame, given: Fields) -> None:
     def moved_wait(wait: OpenWait) -> OpenWait:
         return replace(wait, slot=moved(wait.slot))
 
-    marks = (f"{code}{to} " for slot, code in run.marks().items() if (to := moved(slot)))
+    visits = events.tokens(events.compact(run.trails))
+    marks = (f"{code}{to} " for _, code, slot in visits if (to := moved(slot)))
     run.trails = ["".join(marks)]
     run.note(events.FLOW_MIGRATED, "", given)
     board = {keys[key]: value for key, value in run.board.items() if keys.get(key)}

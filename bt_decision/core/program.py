@@ -52,6 +52,7 @@ class Program:
             self._place(subtree, None, f"on {outcome}/", scope)
         if always is not None:
             self._place(always, None, "always/", scope)
+        self._by_slot = {node.slot: node for node in self.nodes}
         self._assign_keys()
         for node in reversed(self.nodes):  # Children first: a parent may look at what they read.
             with self.blaming(node):
@@ -65,7 +66,7 @@ class Program:
         return [node for node in self.nodes if node.above is None]
 
     def at(self, slot: str) -> Node:
-        return self.nodes[events.node_number(slot)]
+        return self._by_slot.get(slot) or self.nodes[events.node_number(slot)]
 
     def find(self, name: str) -> Node:
         """The node with this path or, if only one has it, this name."""

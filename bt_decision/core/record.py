@@ -8,12 +8,13 @@ drops the salt and the payload, so the chain still verifies and the payload cann
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from blake3 import blake3
 from msgspec import Struct
 
+from bt_decision.core import events
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.values import Fields, encode
 
@@ -73,6 +74,8 @@ class Payload(Struct, gc=False):
 
 read_head = msgspec.json.Decoder(Head).decode
 read_payload = msgspec.json.Decoder(Payload).decode
+_read_changes = msgspec.json.Decoder(Changes).decode
+_new_tuple = tuple.__new__
 
 
 def payload_digest(salt: bytes, payload: bytes) -> bytes:
@@ -86,38 +89,46 @@ def chain_hash(previous: bytes, digest: bytes, head: bytes) -> bytes:
 def seal(run: RunState, cause: str, salt: bytes) -> Step:
     """Turn the step just taken into its record, and make the run ready for the next."""
     trail = "".join(run.trail)
-    seq = run.seq + 1
+    run_id, seq = run.id, run.seq + 1
+    run.trails.append(trail)
     if run.whole or (seq and not seq % WHOLE_EVERY):
-        marks = "".join(f"{code}{slot} " for slot, code in run.marks().items())
-        waits: dict[str, OpenWait | None] = {**run.waits}
-        state = Changes(
-            run.board, [], run.memory, waits, run.wait_count, run.started, marks, run.erased
-        )
-        run.trails, run.whole = [marks], False
+        run.trails, run.whole = [events.compact(run.trails)], False
+        state = whole_state(run)
     else:
         state = _changes(run)
-        run.trails.append(trail)
     state.claims = run.claims
+    ticks, version = run.ticks - trail.count("|"), run.program.version
     head = encode(
         Head(
-            run.id,
+            run_id,
             seq,
             run.now,
-            run.program.version,
+            version,
             cause,
             run.status,
             run.outcome,
-            run.ticks - trail.count("|"),
+            ticks,
             run.event_count,
             trail,
         )
     )
     payload = encode(Payload(run.notes, state))
-    run.hash = chain_hash(run.hash, payload_digest(salt, payload), head)
+    run.hash = chain = chain_hash(run.hash, payload_digest(salt, payload), head)
     run.seq = seq
     run.event_count += trail.count(" ")
     run.begin_step()
-    return Step(run.id, seq, head, salt, payload, run.hash)
+    return _new_tuple(Step, (run_id, seq, head, salt, payload, chain, None))
+
+
+def whole_state(run: RunState) -> Changes:
+    waits: Any = run.waits
+    marks = "".join(run.trails)
+    return Changes(run.board, [], run.memory, waits, run.wait_count, run.started, marks, run.erased)
+
+
+def load_whole(run: RunState, content: bytes) -> None:
+    """The other half of `encode(whole_state(run))`."""
+    _apply_changes(run, _read_changes(content))
 
 
 def _changes(run: RunState) -> Changes:
@@ -158,15 +169,19 @@ def restore(run: RunState, steps: Sequence[Step]) -> None:
 
 
 def _apply(run: RunState, head: Head, payload: Payload) -> None:
-    state = payload.state
+    run.trails.append(head.trail)
+    if head.cause in ("start", "facts"):
+        run.board.update(payload.events[0]["input"])
+    _apply_changes(run, payload.state)
+
+
+def _apply_changes(run: RunState, state: Changes) -> None:
+    run.wait_count = state.wait_count
     if state.started is not None:
         run.started, run.trails = state.started, [state.marks]
-        run.board, run.memory, run.waits = {}, {}, {}
+        run.board, run.memory, run.waits = state.board, state.memory, state.waits  # type: ignore[assignment]
         run.erased |= state.erased
-    else:
-        run.trails.append(head.trail)
-        if head.cause in ("start", "facts"):
-            run.board.update(payload.events[0]["input"])
+        return
     run.board.update(state.board)
     for key in state.unset:
         run.board.pop(key, None)
@@ -176,4 +191,3 @@ def _apply(run: RunState, head: Head, payload: Payload) -> None:
                 current.pop(key, None)
             else:
                 current[key] = value
-    run.wait_count = state.wait_count

@@ -59,79 +59,54 @@ class RunState:
     and the run's under plain words: starter, decided, phase, failed, error, restarted.
     """
 
-    # Most runs never touch these, so they cost nothing to set up.
-    seq = -1
-    hash = b""
-    ticks = 0
-    event_count = 0
-    wait_count = 0
-    status = "waiting"
-    outcome: str | None = None
-    erased = False
-    cites_snapshots = False
-    read_snapshot: Callable[[str], bytes] = staticmethod(no_snapshots)
-    # Counters that show whether a tick changed anything, wrote a value, or called a user's leaf.
-    edits = 0
-    writes = 0
-    witnessed = 0
-    again = False
-    starved = False
-    ending: tuple[str, bool] | None = None
-    culprit = ""
-    whole = False
+    __slots__ = (
+        *("id", "program", "world", "read_snapshot", "started", "now", "seq", "hash", "ticks"),
+        *("event_count", "wait_count", "status", "outcome", "erased", "cites_snapshots", "board"),
+        *("memory", "waits", "trails", "snapshots", "views", "lacking", "requests", "edits"),
+        *("writes", "witnessed", "again", "starved", "ending", "culprit", "whole", "trail"),
+        *("notes", "written", "remembered", "waits_before", "new_snapshots", "claims"),
+        "__weakref__",
+    )
 
     def __init__(self, run_id: str, program: "Program", world: "World", now: int) -> None:
         self.id, self.program, self.world = run_id, program, world
+        self.read_snapshot: Callable[[str], bytes] = no_snapshots
         self.started = self.now = now
+        self.seq, self.hash = -1, b""
+        self.ticks = self.event_count = self.wait_count = 0
+        self.status = "waiting"
+        self.outcome: str | None = None
+        self.erased = self.cites_snapshots = False
         self.board: Fields = {}
         self.memory: Fields = {}
         self.waits: dict[str, OpenWait] = {}
         self.trails: list[str] = []
+
+        # What follows is never saved.
         self.snapshots: dict[str, Frozen] = {}
         self.views: dict[str, tuple[Frozen, Any]] = {}
         self.lacking: dict[str, tuple[str, Fields]] = {}
         self.requests: dict[str, Request] = {}
+        # Counters that show whether a tick changed anything, wrote a value, or called a leaf.
+        self.edits = self.writes = self.witnessed = 0
+        self.again = self.starved = self.whole = False
+        # The slot that is ending its tree, and whether the run then counts as failed.
+        self.ending: tuple[str, bool] | None = None
+        self.culprit = ""
+        self.new_snapshots: dict[str, bytes] = {}
+        self.claims: dict[str, str | None] = {}
         self.begin_step()
 
     def begin_step(self) -> None:
+        if len(self.waits) > 1:  # In one order, whether or not the run was loaded in between.
+            self.waits = dict(sorted(self.waits.items(), key=lambda item: item[1].number))
         self.trail: list[str] = []
         self.notes: list[Fields] = []
         self.written: dict[str, None] = {}
         self.remembered: Fields = {}
         self.waits_before = self.waits.copy()
-        self.new_snapshots: dict[str, bytes] = {}
-        self.claims: dict[str, str | None] = {}
-
-    def copy_to_keep(self) -> tuple[Any, ...]:
-        """Its lasting parts, compactly, with the large values that they cite at hand."""
-        contents = None
-        if self.cites_snapshots:
-            cited = cited_snapshots(encode([self.board, self.waits]))
-            contents = {name: self.snapshot_bytes(name) for name in cited}
-        parts = self.board.copy(), self.memory.copy(), self.waits.copy(), tuple(self.trails)
-        return (
-            self.program,
-            self.started,
-            self.now,
-            self.seq,
-            self.hash,
-            self.erased,
-            contents,
-            *parts,
-        )
-
-    @classmethod
-    def from_kept(
-        cls, run_id: str, status: str, outcome: str | None, kept: tuple[Any, ...]
-    ) -> "RunState":
-        program, started, now, seq, chain, erased, contents, board, memory, waits, trails = kept
-        run = cls(run_id, program, None, started)  # type: ignore[arg-type]
-        run.status, run.outcome, run.now, run.seq, run.hash = status, outcome, now, seq, chain
-        run.board, run.memory, run.waits, run.trails = board, memory, waits, list(trails)
-        run.erased = erased
-        if contents:
-            run.read_snapshot = contents.__getitem__
-        return run
+        if self.new_snapshots or self.claims:
+            self.new_snapshots, self.claims = {}, {}
 
     def note(self, code: str, slot: str, payload: Fields) -> None:
         self.trail.append(f"{code}{slot} ")

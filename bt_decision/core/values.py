@@ -12,11 +12,10 @@ Classes are found by name among those that the flow declares. Data never names a
 import dataclasses
 import typing
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from math import isfinite
 from typing import Any, TypeAlias
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -57,15 +56,26 @@ def snapshot_id(frozen: Frozen) -> str:
     return blake3(msgspec.json.encode(frozen, order="sorted")).hexdigest()
 
 
+def are_simple(values: Iterable[Any]) -> bool:
+    """Whether each value is its own frozen form, and small enough to store inline."""
+    for value in values:
+        kind = type(value)
+        if kind is float:
+            if value - value:  # NaN for anything that is not finite.
+                return False
+        elif kind is int:
+            if not _SMALLEST < value < BIGGEST:
+                return False
+        elif kind is str:
+            if len(value) >= INLINE_BYTES or not value.isascii():
+                return False
+        elif kind is not bool and value is not None:
+            return False
+    return True
+
+
 def is_simple(value: object) -> bool:
-    """Whether a value is its own frozen form and small enough to store inline."""
-    if type(value) is str:
-        return len(value) < INLINE_BYTES and value.isascii()
-    if type(value) is float:
-        return isfinite(value)
-    if type(value) is int:
-        return _SMALLEST < value < BIGGEST
-    return value is None or type(value) is bool
+    return are_simple((value,))
 
 
 def collect_types(annotation: object, found: dict[str, type]) -> None:

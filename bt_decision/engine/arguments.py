@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from os import urandom
 from time import time_ns
+from typing import TypeGuard
 from uuid import UUID
 
 from bt_decision.core import limits
@@ -15,7 +16,15 @@ def new_run_id() -> str:
     return f"{time_ns() // 1000:013x}{urandom(6).hex()}"
 
 
+def is_id(value: object) -> TypeGuard[str]:
+    """Whether it is fit to be an id just as it is."""
+    fits = type(value) is str and 0 < len(value) <= limits.ID_CHARACTERS
+    return fits and value.isprintable() and not value.isspace()  # type: ignore[attr-defined]
+
+
 def identifier(value: object, what: str) -> str:
+    if is_id(value):
+        return value
     if type(value) is int or isinstance(value, UUID):
         return str(value)
     if not isinstance(value, str) or not value.strip() or len(value) > limits.ID_CHARACTERS:

@@ -14,10 +14,10 @@ from bt_decision.engine.arguments import identifier, names, new_run_id, prose, s
 from bt_decision.engine.runner import Cause
 from bt_decision.engine.starting import Started
 from bt_decision.engine.store import Store
-from bt_decision.errors import Conflict, InvalidInput, StoreError
+from bt_decision.errors import Conflict, InvalidInput, StaleFacts, StoreError
 from bt_decision.flow import Flow
-from bt_decision.flow.validation import freeze_fields, revalidated, validate
-from bt_decision.run import Run
+from bt_decision.flow.validation import revalidated, validate
+from bt_decision.run import Run, digest_of_facts, facts_shown
 
 Case = Mapping[str, Any] | BaseModel
 
@@ -46,23 +46,13 @@ class Deciding(Store):
     ) -> list[Run]:
         """Start many runs, which share their commits. If any case is invalid, none is started."""
         flow = self._runner.catalog.add(flow)
-        model, checked = flow.input, []
-        scratch = self._runner.new_run(flow, "", 0)
-        for position, case in enumerate(cases):
-            try:
-                valid = validate(model, case, "it")
-                freeze_fields(scratch, valid)
-                checked.append((_id_of(case, id_field), valid))
-            except InvalidInput as error:
-                raise InvalidInput(f"No run was started. Case {position}: {error}") from None
-            if scratch.snapshots:
-                scratch = self._runner.new_run(flow, "", 0)
+        checked = starting.check_all(self._runner, flow, cases, id_field)
         runs, errors = [], []
-        for started in self.start_each(flow, checked, by, batch_size=batch_size):
-            if started.run is None:
-                errors.append(started.error)
+        for _, run, error, _ in self.start_each(flow, checked, by, batch_size=batch_size):
+            if run is None:
+                errors.append(error)
             else:
-                runs.append(started.run)
+                runs.append(run)
         if errors:
             raise Conflict(f"{errors[0]} Of {len(checked):,} cases, {len(errors):,} did not start.")
         return runs
@@ -70,7 +60,7 @@ class Deciding(Store):
     def start_each(
         self,
         flow: Flow | str,
-        cases: Iterable[tuple[str, Case]],
+        cases: Iterable[tuple[str, Case | starting.Checked]],
         by: str | None = None,
         *,
         batch_size: int = starting.LARGEST_BATCH,
@@ -98,8 +88,12 @@ class Deciding(Store):
         reason: str | None = None,
         *,
         form: Case | None = None,
+        seen: str | None = None,
     ) -> Run:
-        """A person's answer to a gate. The caller vouches for `by` and `roles`."""
+        """A person's answer to a gate. The caller vouches for `by` and `roles`.
+
+        With `seen`, from the Wait that they were shown, it is refused if a fact has come since.
+        """
         given = {"option": identifier(option, "An option"), "roles": names(roles, "A role")}
         given |= signature(identifier(by, "by"), reason)
 
@@ -116,6 +110,11 @@ class Deciding(Store):
             return {"form": run.freeze(validate(model, form or {}, "The form"), "form")}
 
         def complete(run: RunState, wait: OpenWait | None) -> Fields:
+            if seen and wait and seen != digest_of_facts(run, facts_shown(run, wait)):
+                raise StaleFacts(
+                    f'The facts of "{wait_id}" have changed since they were shown. '
+                    "Look again, then answer."
+                )
             return {} if form is None and wait is None else with_form(run, wait)
 
         return Run(address(self._runner, wait_id, "answer", ("human",), given, complete))
@@ -173,10 +172,3 @@ class Deciding(Store):
             return ("facts", {"input": changes, **signed}) if changes else None
 
         return Run(self._runner.apply(run_id, prepare))
-
-
-def _id_of(case: Case, id_field: str | None) -> str:
-    if id_field is None:
-        return new_run_id()
-    value = case.get(id_field) if isinstance(case, Mapping) else getattr(case, id_field, None)
-    return identifier(value, f'its "{id_field}"')

@@ -14,7 +14,7 @@ from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.times import to_micros
-from bt_decision.core.values import Fields
+from bt_decision.core.values import Fields, is_simple
 from bt_decision.engine.arguments import is_printable
 from bt_decision.engine.catalog import Catalog
 from bt_decision.engine.leases import Leases
@@ -39,12 +39,12 @@ class Runner:
         self.now: Callable[[], int] = (lambda: to_micros(clock())) if clock else _system_time
         self.leases = Leases(journal, self.now, lease)
         self.world = LiveWorld(journal.claimant)
-        self._committed = committed
+        self._committed, self._read_snapshot = committed, journal.snapshot
         self._holds_simulation = journal.holds_simulation()
 
     def new_run(self, flow: Flow, run_id: str, now: int) -> RunState:
         run = RunState(run_id, flow.program, self.world, now)
-        run.read_snapshot = self.journal.snapshot
+        run.read_snapshot = self._read_snapshot
         return run
 
     def restore(self, steps: list[record.Step]) -> RunState:
@@ -152,7 +152,8 @@ class Runner:
         if call.supplied:
             supplied["idempotency_key"] = detail["key"]
             wanted = function.spec.parameters
-            arguments |= {n: supplied[n] for n in call.supplied if n in supplied and n in wanted}
+            extra = {n: supplied[n] for n in call.supplied if n in supplied and n in wanted}
+            arguments = arguments | extra
         given = {"wait": run.wait_id(wait), "code": function.digest}
         try:
             value = invoke(function.fn, arguments)
@@ -160,7 +161,8 @@ class Runner:
             return "failure", given | {"error": describe(error)}
         if call.node.key is None or "about" in detail:
             return "result", given
-        return "result", given | {"value": value}
+        given["value"] = value
+        return "result", given
 
     def report(
         self,
@@ -204,7 +206,7 @@ class Runner:
 
 def frozen_result(run: RunState, wait: OpenWait, given: Fields) -> Fields:
     """A result that cannot be saved is left out, with a note: the effect has happened anyway."""
-    if "value" not in given:
+    if is_simple(given.get("value")):
         return given
     try:
         return given | {"value": run.freeze(given["value"], run.program.at(wait.slot).key or "")}

@@ -1,17 +1,21 @@
 """Starting runs: one at a time, or many that share their commits."""
 
+import gc
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from itertools import islice
 from time import perf_counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from bt_decision.core import limits, record
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
-from bt_decision.engine.arguments import identifier
+from bt_decision.engine.arguments import identifier, is_id, new_run_id
 from bt_decision.engine.runner import Cause, Runner, frozen_result
 from bt_decision.errors import BTError, Conflict, InvalidInput
 from bt_decision.flow import Flow
@@ -19,7 +23,8 @@ from bt_decision.flow.validation import freeze_fields, validate
 from bt_decision.journal import Moved
 from bt_decision.run import Run
 
-LARGEST_BATCH = 1000
+# Larger batches save little in commits, and lose more by outgrowing the processor's cache.
+LARGEST_BATCH = 250
 # A crash leaves every effect of the batch unknown, so a batch holds only this much of their work.
 EFFECT_SECONDS = 0.02
 BATCH_SECONDS = 0.5
@@ -34,10 +39,44 @@ class Started(NamedTuple):
     repeated: bool = False
 
 
+class Checked(Struct, gc=False):
+    """A case that has passed its model and is frozen already."""
+
+    fields: Fields
+
+
+def check_all(
+    runner: Runner, flow: Flow, cases: Iterable[Any], id_field: str | None
+) -> list[tuple[str, Any]]:
+    """Each case with its id. Raises for the first that could not start."""
+    model, checked = flow.input, list[tuple[str, Any]]()
+    scratch = runner.new_run(flow, "", 0)
+    for position, case in enumerate(cases):
+        try:
+            valid = validate(model, case, "it")
+            fields = freeze_fields(scratch, valid)
+            if id_field is None:
+                run_id = new_run_id()
+            else:
+                is_mapping = type(case) is dict or isinstance(case, Mapping)
+                value = case.get(id_field) if is_mapping else getattr(case, id_field, None)
+                run_id = value if is_id(value) else identifier(value, f'its "{id_field}"')
+        except InvalidInput as error:
+            raise InvalidInput(f"No run was started. Case {position}: {error}") from None
+        if scratch.snapshots:  # They belong to its own run, so it is frozen again there.
+            checked.append((run_id, valid))
+            scratch = runner.new_run(flow, "", 0)
+        else:
+            checked.append((run_id, Checked(fields)))
+    return checked
+
+
 def begin(
     runner: Runner, flow: Flow, run_id: str, case: object, now: int
 ) -> tuple[RunState, Fields]:
     run = runner.new_run(flow, run_id, now)
+    if type(case) is Checked:
+        return run, case.fields
     return run, freeze_fields(run, validate(flow.input, case, "The case"))
 
 
@@ -83,13 +122,26 @@ def start_each(
     remaining, size = iter(cases), 1
     while chunk := list(islice(remaining, size)):
         began, batch = perf_counter(), _Batch(runner, flow, by)
-        started = batch.run(chunk)
+        with _no_collection():
+            started = batch.run(chunk)
         room = min(
             EFFECT_SECONDS / max(batch.effect_seconds, 1e-9),
             BATCH_SECONDS / max(perf_counter() - began, 1e-9),
         )
         size = max(1, min(int(size * min(room, 4)), largest))
         yield from started
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A batch's objects all live until it ends. Searching them for garbage costs a third more."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class _Batch:
@@ -127,14 +179,7 @@ class _Batch:
 
     def _start(self, chunk: list[tuple[str, object]]) -> set[int]:
         runner, flow, runs = self.runner, self.flow, self.runs
-        usable = [
-            run_id
-            for run_id, _ in chunk
-            if type(run_id) is str
-            and len(run_id) <= limits.ID_CHARACTERS
-            and run_id.isprintable()
-            and run_id.strip()
-        ]
+        usable = [run_id for run_id, _ in chunk if is_id(run_id)]
         fresh = set(usable) - runner.journal.existing(usable)
         commit, positions = runner.new_commit(flow), set()
         for position, (run_id, case) in enumerate(chunk):
@@ -183,7 +228,7 @@ class _Batch:
         together: set[str] = set()
         for run_id, wait, (cause, given) in done:
             run = self.runs[run_id]
-            if run_id in together or due_timer(run, now) or not run.find_wait(given["wait"]):
+            if run_id in together or due_timer(run, now) or wait not in run.waits.values():
                 alone.append((run_id, wait, (cause, given)))
                 continue
             together.add(run_id)

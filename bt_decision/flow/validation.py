@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from bt_decision.core.schema import problems
 from bt_decision.core.state import RunState
-from bt_decision.core.values import Fields, is_simple
+from bt_decision.core.values import Fields, are_simple
 from bt_decision.errors import InvalidInput, did_you_mean
 
 
@@ -17,15 +17,16 @@ def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
     if type(given) is model:
         valid = given
     else:
-        if isinstance(given, BaseModel):
+        if type(given) is not dict and isinstance(given, BaseModel):
             given = dict(given)
         try:
             valid = model.__pydantic_validator__.validate_python(given, by_name=True)
         except ValidationError as error:
             raise InvalidInput(f"{what} is invalid: {problems(error)}.") from None
-        if isinstance(given, Mapping) and len(given) > len(valid.__pydantic_fields_set__):
-            unset = tuple(name for name in valid.__dict__ if name not in valid.model_fields_set)
-            if unset and (typo := _misspelling(tuple(given), unset, tuple(valid.__dict__))):
+        fields, filled = valid.__dict__, valid.__pydantic_fields_set__
+        if len(filled) < len(fields) and isinstance(given, Mapping) and len(filled) < len(given):
+            unset = tuple(name for name in fields if name not in filled)
+            if typo := _misspelling(tuple(given), unset, tuple(fields)):
                 raise InvalidInput(f"{what} has {typo}")
     if valid.__pydantic_extra__:
         extra = next(iter(valid.__pydantic_extra__))
@@ -37,7 +38,7 @@ def freeze_fields(run: RunState, valid: BaseModel) -> Fields:
     fields = valid.__dict__
     if len(fields) != len(names := type(valid).__pydantic_fields__):  # A cached_property was used.
         fields = {name: fields[name] for name in names if name in fields}
-    if all(map(is_simple, fields.values())):
+    if are_simple(fields.values()):
         return fields.copy()
     return {name: run.freeze(value, name) for name, value in fields.items()}
 

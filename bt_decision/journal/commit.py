@@ -50,7 +50,7 @@ class Commit:
             self._close((run_id, 0))
         if run.status == "error":
             self.opened[run_id, 0] = [error_row(run)]
-        for claim, holder in run.claims.items():
+        for claim, holder in run.claims.items() if run.claims else ():
             if holder is None:
                 self.unclaimed.append((claim,))
             else:
