@@ -13,7 +13,7 @@ from bt_decision.analysis.explanation import wording
 from bt_decision.analysis.explanation.model import Check
 from bt_decision.core.expressions import Expression
 from bt_decision.core.frame import Frame
-from bt_decision.core.interrupts import Interrupt
+from bt_decision.core.interrupts import Fault, Missing
 from bt_decision.core.names import Scope
 from bt_decision.core.program import Program
 from bt_decision.core.state import RunState
@@ -41,10 +41,10 @@ class _Part(ast.NodeTransformer):
         self._expression = Expression(ast.unparse(self.visit(deepcopy(tree))), scope, test=test)
 
     def visit(self, node: ast.AST) -> Any:
-        if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
-            if (label := ast.unparse(node)) in self._names:
-                self.facts[label] = None
-                return ast.Name(self._names[label])
+        may_be_fact = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        if may_be_fact and (label := ast.unparse(node)) in self._names:
+            self.facts[label] = None
+            return ast.Name(self._names[label])
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
             node.args = [self.visit(argument) for argument in node.args]
             return node
@@ -87,7 +87,8 @@ class _Term:
             whole = self.whole
             if whole.source in whole.facts:
                 return whole.read(frame)
-            return f"{whole.source} is {wording.value(holds)} ({whole.read(frame)})"
+            read = whole.read(frame)
+            return f"{whole.source} is {wording.value(holds)}" + (read and f" ({read})")
         left, right = self.sides
         if isinstance(self.relation, ast.Is | ast.IsNot):
             absent = holds == isinstance(self.relation, ast.Is)
@@ -133,7 +134,7 @@ def checks(
     for term in terms:
         try:
             found.append(term.check(frame, result))
-        except Interrupt:  # The run never got as far as this term: an earlier one guards it.
+        except (Fault, Missing):  # The run never got this far: an earlier term guards this one.
             continue
     return found
 

@@ -50,11 +50,12 @@ def explain(history: History) -> Explanation:
 def _waiting(state: RunState, waits: list[Wait]) -> Iterator[Entry]:
     nodes = {node.path: node for node in state.program.nodes}
     for wait in waits:
-        due = f", due {wording.instant(wait.due)}" if wait.due else ""
+        times = [("since", wait.opened_at), *([("due", wait.due)] if wait.due else [])]
         yield Entry(
             kind="waiting",
             text=f"{label(nodes[wait.path], wait.item)}: waiting",
-            detail=f"for {wait.what}, since {wording.instant(wait.opened_at)}{due}",
+            detail=f"for {wait.what}",
+            notes=[(word, wording.instant(at)) for word, at in times],
             at=wait.opened_at,
             node=wait.node,
             path=wait.path,

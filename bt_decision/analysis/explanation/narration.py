@@ -288,10 +288,10 @@ def _handed_on(story: Story, moment: Moment) -> None:
 def _refused(story: Story, moment: Moment) -> None:
     given = moment.payload
     what = " ".join(filter(None, [given.get("attempt", "attempt"), "refused"]))
-    offered = [f"tried {wording.quoted(given['option'])}"] if "option" in given else []
+    offered = [f"{given.get('by')} said {given['option']}"] if "option" in given else []
     if "value" in given:
         offered.append(f"result {story.show(moment, 'value')}")
-    story.add(moment, "refusal", what, _joined(signed(given), *offered, given.get("why")))
+    story.add(moment, "refusal", what, _joined(*offered or [signed(given)], given.get("why")))
 
 
 # Effects and waits

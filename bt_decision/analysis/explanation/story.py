@@ -53,9 +53,9 @@ class Story:
             **more,
         )
         last = self.latest.get((kind, moment.place))
-        if last and kind in _RETHOUGHT and not last.superseded:
-            if (last.result, last.detail, last.data) == (entry.result, detail, entry.data):
-                return last
+        may_repeat = last and kind in _RETHOUGHT and not last.superseded
+        if last and may_repeat and (last.result, last.detail) == (entry.result, detail):
+            return last
         self.latest[kind, moment.place] = entry
         self.entries.append(entry)
         self.current.append(entry)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from itertools import pairwise
 
 # A value longer than this is cut short in a line. The JSON form has all of it.
 LONGEST_VALUE = 120
@@ -85,7 +86,7 @@ def instant(at: datetime) -> str:
 def duration(span: timedelta) -> str:
     """Its two largest units, as in "2h 05m"."""
     sign, seconds = "-" if span < timedelta() else "", int(abs(span).total_seconds())
-    for (unit, size), (smaller, part) in zip(_UNITS, _UNITS[1:], strict=False):
+    for (unit, size), (smaller, part) in pairwise(_UNITS):
         if seconds >= size:
             rest = seconds % size // part
             return f"{sign}{seconds // size}{unit}" + (f" {rest:02}{smaller}" if rest else "")
