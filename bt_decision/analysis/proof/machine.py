@@ -1,0 +1,250 @@
+"""Every state that a run of a flow can be in, found by running the real step function.
+
+A state is a run at rest between two ticks, or paused before a node in the middle of one. Its edges
+are all that can happen next. Facts are not part of a state: edges say what they require of them.
+"""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from bt_decision.analysis.proof import open_ended, stand_ins
+from bt_decision.analysis.proof.budget import Budget, Undecided
+from bt_decision.analysis.proof.conditions import Facts
+from bt_decision.analysis.proof.happenings import Happening, Kind
+from bt_decision.analysis.proof.stand_ins import Covered, Model, Work, remake, trial_of
+from bt_decision.analysis.proof.trial import Choices, Pause, Trial
+from bt_decision.core import corrections
+from bt_decision.core.frame import Frame
+from bt_decision.core.node import Node, Renewal
+from bt_decision.core.state import FINISHED, OpenWait
+from bt_decision.core.step import step
+from bt_decision.core.values import Fields, encode
+from bt_decision.errors import InvalidInput
+from bt_decision.flow import Flow
+
+# A kind that is missing here makes a proof unknown, rather than wrong.
+MODELS: dict[str, type[Model]] = {
+    **dict.fromkeys(("Signal", "Judge", "Action", "AsyncAction", "Sleep", "WaitEvent"), Work),
+    **dict.fromkeys(("Condition", "Boundary", "Constant", "Step"), Model),
+    **dict.fromkeys(("AtLeast", "First", "OneShot", "StatusToBlackboard"), Model),
+    **dict.fromkeys(("FailureIsRunning", "SuccessIsRunning", "WaitUntil"), Model),
+    **dict.fromkeys(("HumanGate", "SignOff"), stand_ins.Gate),
+    **dict.fromkeys(("Deadline", "Retry"), stand_ins.Timed),
+    **dict.fromkeys(("Repeat", "RetryOnFailure"), stand_ins.Loop),
+    **dict.fromkeys(("Decide", "Rule"), stand_ins.Deciding),
+    "Leaf": Work,
+    "Count": stand_ins.Counter,
+    "Aggregate": stand_ins.Combining,
+    "ForEach": open_ended.Items,
+    "Plan": open_ended.Planning,
+}
+# Above plain work, these can only wait, fault or succeed, as that work can.
+_PLAIN_PARENTS = ("Sequence", "Parallel", "Aggregate", "AtLeast", "First", "Retry", "Subtree")
+
+
+class Edge(NamedTuple):
+    happenings: tuple[Happening, ...]
+    oddity: int
+    target: "State"
+
+
+class State(NamedTuple):
+    memory: Fields
+    waits: dict[str, OpenWait]
+    outcome: str | None
+    running: frozenset[str]
+    paused_at: Node | None
+    is_finished: bool
+    number: int
+
+
+class Machine:
+    """Works on its own copy of the flow. Call `watch` once, with the nodes to be asked about."""
+
+    def __init__(self, flow: Flow, budget: Budget) -> None:
+        if not isinstance(flow, Flow):
+            raise InvalidInput(f"Expected a Flow, not {flow!r:.60}.")
+        self.program = program = Flow.from_stored(flow.stored).program
+        self.budget, self.facts = budget, Facts(program)
+        # For a node that is not followed by itself, the node that answers for it.
+        self.covered_by: dict[Node, Node] = {}
+        self.states: dict[object, State] = {}
+        self.start = State({}, {}, None, frozenset(), None, False, 0)
+        self._edges: dict[int, list[Edge]] = {}
+        self._positions: dict[tuple[str, str], object] = {}
+        self.models: dict[Node, Model] = {}
+
+    def watch(self, watched: Collection[Node]) -> None:
+        program = self.program
+        groups = dict(_groups(program.tops(), watched))
+        self.covered_by = {member: head for head, group in groups.items() for member in group}
+        followers = {n for head, group in groups.items() for n in group if n.above is head.above}
+        for node in program.nodes:
+            if node in groups:
+                self.models[node] = Work(node, self.facts, groups[node])
+            elif node in followers:
+                Covered(node, self.facts)
+            elif node in self.covered_by:
+                continue
+            elif node.is_stock:
+                remake(node, renew=partial(_renew_stock, node))
+            elif node.kind in MODELS:
+                self.models[node] = MODELS[node.kind](node, self.facts)
+            else:
+                raise Undecided(f"proofs know nothing of {node.title}")
+        for node in followers:
+            remake(node, is_stock=False, branches=[])
+        self.facts.close()
+        self._enders = [m for m in self.models.values() if type(m).endings is not Model.endings]
+        self._everything = {"", *(key for node in program.nodes for key in node.reads)}
+        self._has_effects = any(node.has_effect for node in program.nodes)
+        # Which node decided matters only to deciders that are ticked again or tried again.
+        self._minds_decider = any(
+            node.outcomes() and any(map(_goes_back, node.ancestors())) for node in program.nodes
+        )
+        program.is_reactive = False  # Every tick is a step here, so none needs another at once.
+
+    def edges(self, state: State) -> list[Edge]:
+        edges = self._edges.get(state.number)
+        if edges is None:
+            edges = self._edges[state.number] = list(self._explore(state))
+        return edges
+
+    def _explore(self, state: State) -> Iterator[Edge]:
+        for move in self._moves(state):
+            choices, more = Choices(), True
+            while more:
+                self.budget.spend(1)
+                run = Trial(self.program, choices)
+                run.memory.update(state.memory)
+                run.waits.update(state.waits)
+                run.running.update(state.running)
+                run.outcome, run.resuming = state.outcome, state.paused_at
+                try:
+                    move(Frame(run))
+                except Pause:
+                    run.catch_up()
+                else:
+                    self._rest(run)
+                told = (h.detail.oddity for h in run.happenings if h.kind is Kind.TOLD)
+                yield Edge(tuple(run.happenings), sum(told), self._state_of(run))
+                more = choices.advance()
+
+    def _moves(self, state: State) -> list[Callable[[Frame], None]]:
+        if state.paused_at or state is self.start:
+            return [_tick]
+        moves: list[Callable[[Frame], None]] = []
+        # A run whose tree has finished still takes corrections while an action is under way.
+        if self.program.inputs and (self._has_effects or not state.is_finished):
+            moves.append(self._correct)
+        if state.is_finished:
+            return moves
+        moves.append(_resume)
+        moves += [partial(_wake, wait) for wait in state.waits.values() if wait.kind == "timer"]
+        for model in self._enders:
+            moves += [partial(_end, end) for end in model.endings(state.memory, state.waits)]
+        return moves
+
+    def _correct(self, frame: Frame) -> None:
+        run = trial_of(frame)
+        oddity = 40 if run.memory.get("phase") == 3 else 8
+        run.tell(None, "A fact is corrected, and the run starts again from its root", oddity)
+        run.log(Kind.CORRECTED)
+        corrections.restart(frame, self._everything)
+        kept = (run.memory, run.waits)
+        run.running = {
+            slot for slot in run.running if any(slot in k or f"*{slot}" in k for k in kept)
+        }
+
+    def _rest(self, run: Trial) -> None:
+        # A run in error can be retried at any time, so it is as good as one that waits.
+        if run.memory.pop("error", None):
+            run.tell(None, "The run stops in error, and is retried", 4)
+        if run.memory.pop("restarted", None) and run.running:
+            run.memory["orphans"] = True
+        if run.status in FINISHED:
+            run.log(Kind.FINISHED, None, (run.status, run.outcome))
+        run.log(Kind.RESTED)
+
+    def _state_of(self, run: Trial) -> State:
+        waits = {key: wait for key, wait in run.waits.items() if not key.endswith("?")}
+        memory = frozenset((slot, self._essence(slot, v)) for slot, v in run.memory.items())
+        parts = run.outcome, frozenset(run.running), run.resuming, run.status in FINISHED
+        key = memory, frozenset(waits), *parts
+        if key not in self.states:
+            self.states[key] = State(run.memory, waits, *parts, len(self.states) + 1)
+        return self.states[key]
+
+    def _essence(self, slot: str, value: Any) -> object:
+        if slot == "decided" and not self._minds_decider:
+            return len(value) > 1
+        if type(value) is not str:
+            return encode(value)
+        if not (slot.startswith("~") and "|" in value):
+            return value
+        # The control graph knows which suspended ticks stand at the same point.
+        if (slot, value) not in self._positions:
+            self._positions[slot, value] = self.program.at(slot[1:]).graph.begin(value)[1]
+        return self._positions[slot, value]
+
+
+def _tick(frame: Frame) -> None:
+    step(frame.run, "time", {}, 0)
+
+
+def _resume(frame: Frame) -> None:
+    """Waits that a restart left behind are cancelled after a whole tick: this one, or a later."""
+    run = trial_of(frame)
+    if "orphans" in run.memory and run.pick((True, False)):
+        del run.memory["orphans"]
+        run.memory["restarted"] = True
+    _tick(frame)
+
+
+def _wake(wait: OpenWait, frame: Frame) -> None:
+    node = frame.run.program.at(wait.slot)
+    is_deadline = node.kind == "Deadline"
+    trial_of(frame).tell(node, "runs out of time" if is_deadline else "its pause is over", 2)
+    node.wake(frame, wait)
+
+
+def _end(ending: Callable[[Frame], None], frame: Frame) -> None:
+    ending(frame)
+    _resume(frame)
+
+
+def _renew_stock(node: Node, frame: Frame, why: Renewal) -> None:
+    Node.renew(node, frame, why)
+    trial_of(frame).log(Kind.RENEWED, node)
+
+
+def _goes_back(node: Node) -> bool:
+    return node.is_reactive or node.has_alternatives or node.kind == "Retry"
+
+
+def _is_plain(node: Node, watched: Collection[Node]) -> bool:
+    """Whether it is only work that nobody asks about, with no handler and no way to fail."""
+    if node in watched or node.call != node.advance:
+        return False
+    if node.kind in _PLAIN_PARENTS:
+        return bool(node.branches) and all(_is_plain(child, watched) for child in node.branches)
+    return MODELS.get(node.kind) is Work and node.kind != "Leaf"
+
+
+def _groups(nodes: list[Node], watched: Collection[Node]) -> Iterator[tuple[Node, list[Node]]]:
+    """Plain work side by side has 2**n states that all come to the same, so it counts as one."""
+    group: list[Node] = []
+    for node in nodes:
+        above = node.above
+        joins = above is not None and above.is_concurrent and not above.is_race
+        is_plain = (joins or node.is_concurrent) and _is_plain(node, watched)
+        if group and not (is_plain and joins):
+            yield group[0], group
+            group = []
+        if is_plain:
+            group += node.subtree()
+        elif not node.has_alternatives:
+            yield from _groups(node.branches, watched)
+    if group:
+        yield group[0], group

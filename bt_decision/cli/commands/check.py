@@ -1,0 +1,79 @@
+"""btd check and btd prove."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bt_decision.cli.app import Exit, FlowArgument, JsonOption, app
+from bt_decision.cli.loading import SetOption, load_flow
+from bt_decision.cli.output import count, print_json, print_text
+
+if TYPE_CHECKING:
+    from bt_decision.analysis.proof import Counterexample, Proof
+
+BudgetOption = Annotated[
+    int | None, typer.Option(min=1, help="How many branches to try before giving up.")
+]
+
+
+@app.command()
+def check(
+    flow: FlowArgument,
+    changes: SetOption = None,
+    budget: BudgetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Look for dead branches, missing values and paths with no outcome, without running."""
+    from bt_decision.analysis import proof
+
+    loaded = load_flow(flow, changes)
+    findings = proof.check(loaded, budget or proof.DEFAULT_BUDGET)
+    proofs = list(proof.prove_all(loaded, loaded.guarantees))
+    if json:
+        problems = [vars(one) | {"example": _example(one.example)} for one in findings]
+        print_json({"findings": problems, "guarantees": [_described(one) for one in proofs]})
+    else:
+        for part in (*proofs, *(f"{one}\n" for one in findings)):
+            print_text(part)
+        print_text(f"{count(len(findings), 'finding')}.")
+    if findings:
+        raise typer.Exit(Exit.FINDINGS)
+
+
+@app.command()
+def prove(
+    flow: FlowArgument,
+    node: Annotated[str, typer.Argument(metavar="NODE", help="A node's name or path.")],
+    only_after: Annotated[
+        list[str],
+        typer.Option(metavar="NODE", help="What must succeed first. Repeat it for alternatives."),
+    ],
+    assuming: Annotated[
+        str | None, typer.Option(metavar="EXPRESSION", help='Such as "amount > 7500".')
+    ] = None,
+    changes: SetOption = None,
+    budget: BudgetOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Prove that a node runs only after another has succeeded, or show how it can run sooner."""
+    from bt_decision.analysis import proof
+
+    loaded = load_flow(flow, changes)
+    result = proof.prove(loaded, node, only_after, assuming, budget or proof.DEFAULT_BUDGET)
+    if json:
+        print_json(_described(result))
+    else:
+        print_text(result)
+    if not result.holds:
+        raise typer.Exit(Exit.FINDINGS)
+
+
+def _described(proof: "Proof") -> dict[str, Any]:
+    return vars(proof) | {"holds": proof.holds, "counterexample": _example(proof.counterexample)}
+
+
+def _example(example: "Counterexample | None") -> dict[str, Any] | None:
+    if example is None:
+        return None
+    return asdict(example) | {"steps": [line._asdict() for line in example.steps]}
