@@ -2,7 +2,7 @@
 
 from bt_decision.engine.store import Store
 from bt_decision.ledger import Result
-from bt_decision.ledger.ledger import Params
+from bt_decision.ledger.result import Params
 
 
 class Queries(Store):

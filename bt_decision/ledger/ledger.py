@@ -1,70 +1,129 @@
-"""Streams the journal into DuckDB and answers queries."""
+"""The ledger as the engine sees it. DuckDB is loaded only once there is something for it to do."""
 
-from collections.abc import Mapping, Sequence
-from threading import Lock
-from typing import Any
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, Lock, Thread, main_thread
+from typing import TYPE_CHECKING
 
-from bt_decision.core import events
-from bt_decision.errors import QueryError
-from bt_decision.flow import Flow
+from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.journal import Journal
 from bt_decision.ledger import source
-from bt_decision.ledger.result import Result
-from bt_decision.ledger.scripts import script
+from bt_decision.ledger.result import Params, Result
 
-Params = Sequence[Any] | Mapping[str, Any] | None
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Database
+
+    from bt_decision.ledger.storage import LedgerFile, LedgerInMemory
+
+# How long a query waits for its turn at the file, and how long streaming and closing do.
+QUERY_SECONDS = 60.0
+STREAM_SECONDS = 2.0
+# Opening the file has a fixed cost, so steps gather until there are this many, or for this long.
+GATHER_STEPS = 8_000
+GATHER_SECONDS = 1.0
+
+_log = logging.getLogger("bt_decision")
 
 
 class Ledger:
     def __init__(self, journal: Journal) -> None:
-        self._journal, self._lock = journal, Lock()
-        self._db: Any = None
-        self._position = 0
-        self._versions: set[str] = set()
+        self._journal = journal
+        self._storage: LedgerFile | LedgerInMemory | None = None
+        self._lock, self._hurry = Lock(), Event()
+        self._streamer: Thread | None = None
+        self._pending = 0
+        self._closed = False
 
     def notify(self, steps: int) -> None:
         """This many steps have just been committed."""
+        if self._journal.folder is None:
+            return
+        with self._lock:
+            self._pending += steps
+            if self._streamer is None and not self._closed:
+                # Not a daemon: a program that never closes its engine still ends caught up.
+                self._streamer = Thread(target=self._stream, name="btd-ledger", daemon=False)
+                try:
+                    self._streamer.start()
+                except RuntimeError:  # Python is shutting down. The next query catches up.
+                    self._streamer = None
+            if self._pending >= GATHER_STEPS:
+                self._hurry.set()
 
     def close(self) -> None:
-        """Catch up and stop."""
+        """Catch up and stop. If another program holds the file, the next query catches up."""
+        with self._lock:
+            self._closed, streamer = True, self._streamer
+            self._hurry.set()
+        if streamer is not None:
+            streamer.join()
+        if self._storage is not None:
+            self._storage.close()
+            if self._storage.journal is not self._journal:
+                self._storage.journal.close()
 
     def sync(self) -> None:
-        import duckdb
+        """Catch up now, or raise StoreBusy. No byte of what has been erased is left afterwards."""
+        self._opened().sync(QUERY_SECONDS)
 
-        if self._db is None:
-            self._db = duckdb.connect()
-            self._db.execute("SET TimeZone = 'UTC';" + script("tables") + script("views"))
-            self._db.executemany(
-                "INSERT INTO stored.event_types VALUES (?, ?)", events.TYPES.items()
-            )
-        db, end = self._db, source.last_position(self._journal)
-        for version, name in self._journal.versions():
-            if version not in self._versions:
-                self._versions.add(version)
-                db.execute("INSERT INTO stored.flows VALUES (?, ?, NULL, NULL)", (version, name))
-                for node in Flow.from_stored(self._journal.spec(version), []).program.nodes:
-                    row = version, node.number, node.name, node.path
-                    db.execute(
-                        "INSERT INTO stored.nodes (version, number, node, path) VALUES (?, ?, ?, ?)",
-                        row,
-                    )
-        while self._position < end:
-            batch = source.read_batch(self._journal, self._position, end)
-            first, rest = script("append").split(";", 1)
-            db.execute(first, batch[1:])
-            db.execute(rest)
-            self._position = batch.last
+    purge = sync
+
+    def rebuild(self) -> None:
+        """Replace the ledger with a new one, made from the journal."""
+        self._opened().sync(QUERY_SECONDS, anew=True)
+
+    def verify(self, upto: int = 0) -> list[str]:
+        """A sentence for each table or definition that differs from what the journal gives."""
+        from bt_decision.ledger import storage, verification
+
+        file = self._opened()
+        if not isinstance(file, storage.LedgerFile):
+            return []
+        return verification.differences(file, QUERY_SECONDS)
 
     def sql(self, query: str, params: Params = None) -> Result:
-        import duckdb
+        from bt_decision.ledger.querying import ask
 
-        with self._lock:
-            self.sync()
+        with self.reading() as db:
+            return ask(db, query, params)
+
+    @contextmanager
+    def reading(self, *, sealed: bool = True) -> Iterator["Database"]:
+        """A connection to the ledger, caught up. If `sealed`, it can reach no other file."""
+        with self._opened().reading(QUERY_SECONDS, sealed=sealed) as db:
+            yield db
+
+    def _opened(self) -> "LedgerFile | LedgerInMemory":
+        from bt_decision.ledger.storage import LedgerFile, LedgerInMemory
+
+        if self._storage is None:
+            source.last_position(self._journal)  # Refuses a closed engine.
+            journal = source.own_connection(self._journal)
+            made = (
+                LedgerFile(journal, journal.folder) if journal.folder else LedgerInMemory(journal)
+            )
+            with self._lock:
+                self._storage = self._storage or made
+        return self._storage
+
+    def _stream(self) -> None:
+        """Runs while steps keep coming."""
+        while True:
+            self._hurry.wait(GATHER_SECONDS)
+            with self._lock:
+                steps, self._pending = self._pending, 0
+                is_last = self._closed or not main_thread().is_alive()
+                if not is_last:
+                    self._hurry.clear()
+                if not steps:
+                    self._streamer = None
+                    return
             try:
-                found = self._db.execute(query, params)
-                columns = found.description
-                return Result(
-                    [c[0] for c in columns], [str(c[1]) for c in columns], found.fetchall()
-                )
-            except duckdb.Error as error:
-                raise QueryError(str(error)) from None
+                self._opened().sync(STREAM_SECONDS)
+            except StoreBusy:
+                if not is_last:
+                    with self._lock:
+                        self._pending += 1
+            except StoreError as error:
+                _log.warning("The ledger is behind. %s", error)

@@ -1,6 +1,6 @@
 """What a query gives back: all its rows, whole without the ledger."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas
 
 Row = tuple[Any, ...]
+Params = Sequence[Any] | Mapping[str, Any] | None
 
 SHOWN_ROWS = 60
 SHOWN_CHARACTERS = 80

@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 from bt_decision.journal import Journal
+from bt_decision.journal.sqlite import SQLiteJournal
 
-BATCH_STEPS = 8192
-BATCH_BYTES = 16 << 20
+BATCH_STEPS = 16_384
+BATCH_BYTES = 24 << 20
 
 # One row for the whole batch: sqlite3 retakes the GIL for each row, and would stall deciding.
 _BATCH = """
@@ -14,10 +15,8 @@ SELECT CAST(group_concat(position, char(10)) AS BLOB), CAST(group_concat(head, c
 FROM steps WHERE position > ? AND position <= ?
 """
 _SIZE = """
-SELECT max(position), sum(length(head) + coalesce(length(payload), 0)) FROM (
-    SELECT position, head, payload FROM steps WHERE position > ? AND position <= ?
-    ORDER BY position LIMIT ?
-) AS batch
+SELECT sum(length(head) + coalesce(length(payload), 0)) FROM steps
+WHERE position > ? AND position <= ?
 """
 
 
@@ -30,6 +29,13 @@ class Batch(NamedTuple):
     payloads: bytes
 
 
+def own_connection(journal: Journal) -> Journal:
+    """The same journal, to be read without making its writers wait."""
+    if isinstance(journal, SQLiteJournal) and journal.folder:
+        return SQLiteJournal(journal.folder, create=False)
+    return journal
+
+
 def last_position(journal: Journal) -> int:
     return int(journal.read("SELECT coalesce(max(position), 0) FROM steps")[0][0])
 
@@ -40,10 +46,18 @@ def hash_at(journal: Journal, position: int) -> bytes | None:
 
 
 def read_batch(journal: Journal, after: int, until: int) -> Batch:
-    """The next steps after one position. There must be one at or before `until`."""
-    steps = BATCH_STEPS
-    while True:
-        ((last, size),) = journal.read(_SIZE, (after, until, steps))
-        if size <= BATCH_BYTES or steps == 1:
-            return Batch(last, *journal.read(_BATCH, (after, last))[0])
-        steps = max(1, min(steps, last - after) * BATCH_BYTES // size)
+    """The next steps after one position, up to another at most."""
+    # Positions are dense, unless someone has tampered with them.
+    ((first,),) = journal.read("SELECT min(position) FROM steps WHERE position > ?", (after,))
+    after = min(first or until, until) - 1
+    steps = min(BATCH_STEPS, until - after)
+    while (
+        steps > 1 and (size := journal.read(_SIZE, (after, after + steps))[0][0] or 0) > BATCH_BYTES
+    ):
+        steps = max(1, steps * BATCH_BYTES // size)
+    return Batch(after + steps, *journal.read(_BATCH, (after, after + steps))[0])
+
+
+def has_erasure_after(journal: Journal, position: int) -> bool:
+    query = "SELECT 1 FROM steps WHERE position > ? AND instr(head, ?) LIMIT 1"
+    return bool(journal.read(query, (position, b',"erasure",')))

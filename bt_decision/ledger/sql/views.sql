@@ -1,26 +1,223 @@
+-- The ledger's views. docs/ledger.md describes those outside the schema `stored`.
+
+-- Puts large values back where a JSON text holds their references.
+CREATE MACRO stored.filled(text, large) AS (
+    CASE WHEN len(large) > 0 AND contains(text, '{"$')
+         THEN list_reduce(large, lambda so_far, one: replace(so_far, one.reference, one.content), text)
+         ELSE text END
+)::JSON;
+
+CREATE MACRO stored.hours(since, until) AS (epoch_us(until) - epoch_us(since)) / 3.6e9;
+
+-- Many steps share a trail, so each distinct one is split into its events only once.
 CREATE VIEW stored.trails AS
-WITH tokens AS (
-    SELECT version, trail, unnest(tokens) AS token, generate_subscripts(tokens, 1) AS place
-    FROM (SELECT *, string_split(rtrim(trail, ' |'), ' ') AS tokens
-          FROM (SELECT DISTINCT version, trail FROM stored.steps))
+WITH split AS (
+    SELECT version, trail, string_split(rtrim(trail, ' |'), ' ') AS tokens
+    FROM (SELECT DISTINCT version, trail FROM stored.steps)
+), tokens AS (
+    SELECT version, trail, unnest(tokens) AS token, unnest(range(len(tokens))) AS place FROM split
 ), parsed AS (
-    SELECT *, regexp_extract(token, '[A-Za-z]+') AS code,
-           string_split(regexp_extract(token, '[0-9/]+'), '/') AS slot
+    SELECT version, trail, place, length(token) - length(ltrim(token, '|')) AS new_ticks,
+           trim(token, '|/0123456789') AS code,
+           string_split(ltrim(token, '|' || code), '/') AS slot
     FROM tokens
+), counted AS (
+    SELECT version, trail, code, place::INTEGER AS place, try_cast(slot[1] AS INTEGER) AS number,
+           slot[2:]::INTEGER[] AS item, (sum(new_ticks) OVER so_far)::INTEGER AS ticks,
+           CASE WHEN code < 'a' THEN sum((code < 'a')::INTEGER) OVER so_far END::INTEGER AS payload
+    FROM parsed
+    WINDOW so_far AS (PARTITION BY version, trail ORDER BY place ROWS UNBOUNDED PRECEDING)
 )
-SELECT version, trail, place - 1 AS place, type, node, path, slot[2:]::INTEGER[] AS item,
-       sum(length(token) - length(ltrim(token, '|'))) OVER so_far AS ticks,
-       CASE WHEN code < 'a' THEN count(*) FILTER (code < 'a') OVER so_far END AS payload
-FROM parsed JOIN stored.event_types USING (code)
-LEFT JOIN (SELECT version AS v, * EXCLUDE (version) FROM stored.nodes) ON v = version AND number = try_cast(slot[1] AS INTEGER)
-WINDOW so_far AS (PARTITION BY version, trail ORDER BY place);
+FROM counted
+JOIN stored.event_types USING (code)
+JOIN (SELECT version, flow, large_params FROM stored.flows) USING (version)
+LEFT JOIN stored.nodes USING (version, number);
+
+-- Every event, with large values still as references in `data`.
+CREATE VIEW stored.events AS
+SELECT run_id, events + place AS seq, steps.ticks + trails.ticks AS tick, ts, type, node, path,
+       item, step, flow, version, number, kind, boundary, settings, large_params,
+       payloads[payload] AS data
+FROM stored.steps JOIN stored.trails USING (version, trail);
+
+CREATE VIEW stored.run_snapshots AS
+SELECT run_id, list({reference: reference, content: content}) AS snapshots
+FROM stored.citations JOIN stored.snapshots USING (reference)
+GROUP BY run_id;
+
+CREATE VIEW stored.whole_events AS
+SELECT *, stored.filled(stored.filled(data, snapshots), large_params) AS payload
+FROM stored.events LEFT JOIN stored.run_snapshots USING (run_id);
 
 CREATE VIEW events AS
-SELECT run_id, (events + place)::INTEGER AS seq, (s.ticks + t.ticks)::INTEGER AS tick, ts, type, node,
-       coalesce(payloads[payload], '{}')::JSON AS payload, path, item, step
-FROM stored.steps s JOIN stored.trails t USING (version, trail);
+SELECT run_id, seq, tick, ts, type, node, coalesce(payload, '{}')::JSON AS payload, path, item, step
+FROM stored.whole_events;
 
 CREATE VIEW runs AS
 SELECT run_id, flow, version, status, CASE WHEN status = 'completed' THEN proposed END AS outcome,
-       proposed, started_at, finished_at, input::JSON AS input
-FROM stored.runs JOIN stored.flows USING (version);
+       proposed, started_at, finished_at, stored.filled(input, snapshots) AS input, label, position
+FROM stored.runs JOIN stored.flows USING (version) LEFT JOIN stored.run_snapshots USING (run_id);
+
+CREATE VIEW flow_versions AS
+SELECT flow, version, outcomes, params, spec FROM stored.flows;
+
+CREATE VIEW nodes AS
+SELECT flow, version, number, node, path, kind, parent, boundary,
+       settings ->> 'when' AS expression, settings
+FROM stored.nodes JOIN stored.flows USING (version);
+
+CREATE VIEW decisions AS
+SELECT run_id, seq, ts, flow, version, node, path, item, data ->> 'outcome' AS outcome,
+       CASE WHEN json_exists(data, 'by') THEN 'person'
+            WHEN json_exists(data, 'expired') THEN 'expiry'
+            WHEN data IS NOT NULL THEN 'rule' END AS source,
+       (data -> 'by')::VARCHAR[] AS decided_by, data ->> 'reason' AS reason,
+       data ->> 'replaces' AS replaces, stands
+FROM (
+    SELECT *, seq = max(seq) OVER (PARTITION BY run_id) AS stands
+    FROM stored.events WHERE type IN ('decision.made', 'decision.withdrawn')
+)
+WHERE type = 'decision.made';
+
+CREATE VIEW signals AS
+SELECT run_id, seq, ts, flow, version, node, path, item, kind, payload -> 'value' AS value,
+       try_cast(data ->> 'value' AS DOUBLE) AS number, data ->> 'error' AS error,
+       payload -> 'args' AS args, settings ->> '$.fn.name' AS function,
+       settings ->> '$.fn.version' AS function_version, data ->> 'code' AS code, payload
+FROM stored.whole_events
+-- An Aggregate with a function of its own records that call as well as its result.
+WHERE type IN ('signal.generated', 'signal.failed', 'signal.aggregated')
+  AND (type, kind) <> ('signal.generated', 'Aggregate');
+
+CREATE VIEW conditions AS
+SELECT run_id, seq, ts, flow, version, node, path, item, kind, settings ->> 'when' AS expression,
+       type <> 'condition.not_met' AS held, payload AS facts
+FROM stored.whole_events
+WHERE type IN ('condition.met', 'condition.not_met', 'boundary.triggered');
+
+CREATE VIEW comparisons AS
+SELECT run_id, events + place AS seq, ts, flow, version, node, path, item, fact,
+       try_cast(payloads[payload] ->> pointer AS DOUBLE) AS value, operator, threshold
+FROM stored.steps
+JOIN (
+    FROM stored.trails JOIN stored.limits USING (version, number)
+    WHERE type IN ('condition.met', 'condition.not_met', 'boundary.triggered')
+) USING (version, trail);
+
+CREATE VIEW boundaries AS
+SELECT run_id, seq, ts, flow, version, node, path, item, settings ->> 'when' AS expression,
+       payload AS facts
+FROM stored.whole_events WHERE type = 'boundary.triggered';
+
+CREATE VIEW labels AS
+SELECT run_id, seq, ts, flow, version, data ->> 'label' AS label, data ->> 'by' AS labelled_by,
+       data ->> 'reason' AS reason
+FROM stored.events WHERE type = 'run.labelled' AND data IS NOT NULL;
+
+-- The events that name a wait. Erasure takes the name away, so erased runs have none.
+CREATE VIEW stored.wait_events AS
+SELECT *, data ->> 'wait' AS wait_id FROM stored.events WHERE data IS NOT NULL;
+
+CREATE VIEW waits AS
+SELECT wait_id, run_id, latest.flow, latest.version, latest.node, latest.path, latest.item,
+       kind, opened_at, due, CASE WHEN status <> 'open' THEN latest.ts END AS closed_at, status,
+       needs
+FROM (
+    SELECT wait_id, run_id, min(ts) AS opened_at,
+           arg_max({flow: flow, version: version, node: node, path: path, item: item, ts: ts}, seq) AS latest,
+           arg_max(CASE type WHEN 'wait.opened' THEN data ->> 'kind' WHEN 'action.abandoned' THEN 'effect' END, seq) AS kind,
+           arg_max(CASE type WHEN 'wait.closed' THEN data ->> 'how' ELSE 'open' END, seq) AS status,
+           max(CASE type WHEN 'wait.opened' THEN (data ->> 'due')::TIMESTAMPTZ END) AS due,
+           max(CASE type WHEN 'wait.opened' THEN coalesce(data ->> 'needs', data ->> 'event') END) AS needs
+    FROM stored.wait_events
+    WHERE type IN ('wait.opened', 'wait.closed')
+       OR (type = 'action.abandoned' AND (settings ->> 'idempotent') = 'false')
+    GROUP BY wait_id, run_id
+);
+
+CREATE VIEW stored.assignments AS
+SELECT wait_id, run_id, flow, version, node, path, item, boundary, ts AS opened_at,
+       (data ->> 'due')::TIMESTAMPTZ AS due, data ->> 'proposed' AS proposed,
+       (data -> 'roles')::VARCHAR[] AS roles, (data -> 'reviewers')::VARCHAR[] AS reviewers
+FROM stored.wait_events WHERE type = 'human_gate.assigned';
+
+CREATE VIEW votes AS
+SELECT wait_id, run_id, seq, ts, vote.flow, vote.version, vote.node, vote.path, vote.item,
+       data ->> 'by' AS reviewer, coalesce((data -> 'roles')::VARCHAR[], []) AS roles,
+       data ->> 'option' AS option,
+       list_contains((settings -> 'passing')::VARCHAR[], option) AS passing, proposed,
+       data ->> 'reason' AS reason, payload -> 'form' AS form, opened_at,
+       stored.hours(opened_at, ts) AS hours
+FROM (SELECT *, data ->> 'wait' AS wait_id FROM stored.whole_events) AS vote
+JOIN stored.assignments USING (run_id, wait_id)
+WHERE type IN ('human_gate.approved', 'human_gate.rejected', 'human_gate.answered');
+
+CREATE VIEW human_tasks AS
+WITH later AS (
+    SELECT run_id, wait_id,
+           max(ts) FILTER (type = 'wait.closed') AS closed_at,
+           max(CASE type WHEN 'wait.closed' THEN data ->> 'how' END) AS how,
+           count(*) FILTER (type = 'human_gate.escalated') AS escalations,
+           bool_or(type = 'human_gate.approved') AS approved,
+           arg_max(data, seq) FILTER (is_vote) AS last_vote,
+           list(data ->> 'by') FILTER (is_vote) AS voters,
+           -- A vote, a release or new people end a claim. A mere reminder does not.
+           arg_max_null(CASE type WHEN 'human_gate.claimed' THEN data ->> 'by' END, seq)
+               FILTER (NOT is_reminder) AS claimed_by,
+           list({seq: seq, replaces: type = 'human_gate.reassigned', data: data})
+               FILTER (type IN ('human_gate.escalated', 'human_gate.reassigned')) AS handovers
+    FROM (
+        SELECT *, type IN ('human_gate.approved', 'human_gate.rejected', 'human_gate.answered') AS is_vote,
+               CASE type WHEN 'human_gate.escalated'
+                    THEN json_array_length(data, 'roles') + json_array_length(data, 'reviewers') = 0
+                    ELSE false END AS is_reminder
+        FROM stored.wait_events
+        WHERE type = 'wait.closed' OR (type LIKE 'human_gate.%' AND type <> 'human_gate.assigned')
+    )
+    GROUP BY run_id, wait_id
+)
+SELECT wait_id, run_id, flow, version, node, path, item, boundary, coalesce(how, 'open') AS status,
+       opened_at, due, closed_at, stored.hours(opened_at, closed_at) AS hours, proposed,
+       CASE how WHEN 'answered' THEN last_vote ->> 'option' END AS answer,
+       CASE how WHEN 'answered' THEN last_vote ->> 'by' END AS answered_by,
+       CASE how WHEN 'answered' THEN approved END AS passed,
+       -- An escalation adds people. A reassignment replaces them, but keeps the roles if it names none.
+       list_sort(list_distinct(list_reduce(
+           coalesce(list_sort(handovers), []),
+           lambda so_far, one: CASE WHEN one.replaces AND json_array_length(one.data, 'roles') > 0
+                                    THEN [] ELSE so_far END || (one.data -> 'roles')::VARCHAR[],
+           roles
+       ))) AS roles,
+       list_sort(list_distinct(list_reduce(
+           coalesce(list_sort(handovers), []),
+           lambda so_far, one: CASE WHEN one.replaces THEN [] ELSE so_far END
+                               || (one.data -> 'reviewers')::VARCHAR[],
+           reviewers
+       ))) AS reviewers,
+       coalesce(list_sort(voters), []) AS voters, claimed_by, coalesce(escalations, 0) AS escalations
+FROM stored.assignments LEFT JOIN later USING (run_id, wait_id);
+
+CREATE VIEW actions AS
+SELECT wait_id, run_id, first.flow, first.version, first.node, first.path, first.item, first.kind,
+       first.payload ->> 'key' AS idempotency_key, first.payload -> 'args' AS args,
+       first.ts AS dispatched_at, last.status,
+       CASE WHEN last.status <> 'pending' THEN last.ts END AS ended_at,
+       last.payload -> 'value' AS result, last.payload ->> 'error' AS error
+FROM (
+    SELECT run_id, data ->> 'wait' AS wait_id,
+           arg_min({flow: flow, version: version, node: node, path: path, item: item, kind: kind, ts: ts, payload: payload}, seq)
+               FILTER (type = 'action.dispatched') AS first,
+           arg_max({ts: ts, payload: payload, status: CASE type
+               WHEN 'action.executed' THEN 'executed'
+               WHEN 'action.failed' THEN 'failed'
+               WHEN 'action.settled' THEN CASE data ->> 'happened' WHEN 'true' THEN 'executed' ELSE 'failed' END
+               WHEN 'action.abandoned' THEN CASE WHEN kind = 'AsyncAction' AND (settings ->> 'idempotent') = 'true'
+                                                 THEN 'pending' ELSE 'unknown' END
+               WHEN 'wait.closed' THEN data ->> 'how'
+               ELSE 'pending' END}, seq) AS last
+    FROM stored.whole_events
+    WHERE (type LIKE 'action.%' OR type = 'wait.closed')
+      AND (type <> 'wait.closed' OR (data ->> 'how') <> 'answered')
+    GROUP BY ALL
+)
+WHERE first IS NOT NULL AND wait_id IS NOT NULL;

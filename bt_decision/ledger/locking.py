@@ -1,0 +1,30 @@
+"""Taking turns at the ledger's file: any number of readers, or one writer.
+
+DuckDB's own lock refuses instead of waiting, and cannot cover replacing the file. An empty SQLite
+database is a lock that does both, among threads and processes, and that dies with its holder.
+"""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+from bt_decision.errors import StoreBusy, StoreError
+
+
+@contextmanager
+def turn(path: Path, seconds: float, *, writing: bool) -> Iterator[None]:
+    with ExitStack() as held:
+        try:
+            lock = held.enter_context(closing(sqlite3.connect(path, seconds, isolation_level=None)))
+            lock.executescript(
+                "BEGIN EXCLUSIVE" if writing else "BEGIN; SELECT 1 FROM sqlite_master"
+            )
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise StoreError(f"{path} cannot be used as a lock: {error}.") from None
+            raise StoreBusy(
+                f"Another bt_decision query, check or rebuild has held the ledger in {path.parent} "
+                f"for {seconds:g} s. Deciding goes on. Try again when it has ended."
+            ) from None
+        yield

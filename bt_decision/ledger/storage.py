@@ -1,0 +1,249 @@
+"""Where a ledger is kept: in a file that is open only while it is used, or in memory."""
+
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from threading import Lock
+from uuid import uuid4
+
+import duckdb
+from duckdb import DuckDBPyConnection as Database
+
+from bt_decision.errors import StoreBusy, StoreError
+from bt_decision.journal import Journal
+from bt_decision.ledger import source, streaming
+from bt_decision.ledger.locking import turn
+from bt_decision.ledger.scripts import literal
+
+FILE_NAME = "ledger.duckdb"
+# Beyond this, a query spills to the store's folder.
+MEMORY_LIMIT = "1GB"
+# The oldest format that compresses well, so that older clients can open the file too.
+_STORAGE_VERSION = "v1.4.0"
+# Another program seldom lets go soon, so it gets this share of the time that a caller will wait.
+_PATIENCE_WITH_OTHERS = 1 / 30
+_SCRATCH = "ledger.tmp-"
+_SEALED = "SET enable_external_access = false; SET lock_configuration = true"
+
+
+class Unusable(StoreError):
+    """The file is missing, damaged or not a ledger of this journal."""
+
+
+def _connect(spill: Path | None, *, alone: bool = False) -> Database:
+    """A DuckDB of our own. One that streams keeps to one core, and leaves the rest to deciding."""
+    config: dict[str, str | bool | int | float | list[str]] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "temp_directory": str(spill or ""),
+    }
+    if spill:
+        config["memory_limit"] = MEMORY_LIMIT
+    if alone:
+        config["threads"] = 1
+    db = duckdb.connect(config=config)
+    db.execute(
+        "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL python_enable_replacements = false; "
+        "SET force_compression = 'zstd'; SET enable_progress_bar = false"
+    )
+    return db
+
+
+@contextmanager
+def explained(where: object) -> Iterator[None]:
+    try:
+        yield
+    except (duckdb.Error, OSError) as error:
+        raise StoreError(
+            f"{where} cannot be used: {error}. The journal is unaffected. If the disk has room, "
+            "`btd rebuild` makes a new ledger from it."
+        ) from None
+
+
+class LedgerFile:
+    def __init__(self, journal: Journal, folder: Path) -> None:
+        self.journal, self.path = journal, folder / FILE_NAME
+        self._lock = folder / "ledger.lock"
+        # It outlives each use of the file, since starting DuckDB costs as much as 1,000 runs do.
+        self._writer: Database | None = None
+
+    def close(self) -> None:
+        if self._writer is not None:
+            self._writer.close()
+            self._writer = None
+
+    @contextmanager
+    def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
+        """The ledger with every step committed so far. If `sealed`, SQL can reach no other file."""
+        wanted = source.last_position(self.journal)
+        while True:
+            with suppress(_Behind), self.as_it_is(seconds, _Behind) as db:
+                reached = streaming.progress(db)
+                if not reached or reached.position < wanted:
+                    raise _Behind
+                if streaming.mismatch(reached, self.journal):
+                    raise _Behind
+                if sealed:
+                    db.execute(_SEALED)
+                yield db
+                return
+            self.sync(seconds)
+            wanted = min(wanted, source.last_position(self.journal))
+
+    @contextmanager
+    def as_it_is(self, seconds: float, unusable: type[Exception] = Unusable) -> Iterator[Database]:
+        with (
+            turn(self._lock, seconds, writing=False),
+            self.scratch() as spill,
+            closing(_connect(spill)) as db,
+        ):
+            try:
+                with explained(self.path):
+                    self._attach(db, "READ_ONLY", seconds)
+            except Unusable as error:
+                raise unusable(str(error)) from None
+            yield db
+
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """The name of a private folder in the store, for as long as a turn lasts."""
+        folder = self.path.with_name(_SCRATCH + uuid4().hex)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def sync(self, seconds: float, *, anew: bool = False) -> None:
+        with turn(self._lock, seconds, writing=True), explained(self.path):
+            # Nobody else has a turn, so this is what killed processes left, and may hold cases.
+            for folder in self.path.parent.glob(f"{_SCRATCH}*"):
+                shutil.rmtree(folder)
+            spill = self.path.with_name(f"{_SCRATCH}writer")
+            db = self._writer = self._writer or _connect(spill, alone=True)
+            try:
+                if not self._continue(db, seconds, anew):
+                    self._replace(db)
+            except BaseException:
+                self.close()
+                raise
+            if spill.exists():  # DuckDB removes it only when it closes.
+                self.close()
+
+    def _continue(self, db: Database, seconds: float, anew: bool) -> bool:
+        """Catch up in place. False if it takes a new file."""
+        try:
+            self._attach(db, "READ_WRITE", seconds)
+        except Unusable:
+            return False
+        reached = None if anew else streaming.progress(db)
+        fits = reached is not None and not streaming.mismatch(reached, self.journal)
+        try:
+            if reached and fits:
+                streaming.advance(
+                    db, self.journal, reached.position, source.last_position(self.journal)
+                )
+        except streaming.Erased:
+            fits = False
+        db.execute("USE memory; DETACH ledger")
+        return fits
+
+    def _replace(self, db: Database) -> None:
+        """The old file stays whole until the new one is."""
+        while True:
+            with suppress(streaming.Erased), self.scratch() as folder:
+                with building(db, folder) as built:
+                    streaming.advance(db, self.journal, 0, source.last_position(self.journal))
+                # DuckDB would apply the old file's log to the new one.
+                Path(f"{self.path}.wal").unlink(missing_ok=True)
+                os.replace(built, self.path)
+                return
+
+    def _attach(self, db: Database, mode: str, seconds: float) -> None:
+        if not self.path.exists():
+            raise Unusable(f"{self.path} is missing.")
+        deadline = time.monotonic() + seconds * _PATIENCE_WITH_OTHERS
+        while True:
+            try:
+                db.execute(
+                    f"ATTACH {literal(self.path)} AS ledger (TYPE duckdb, {mode}); USE ledger"
+                )
+                return
+            except duckdb.Error as error:
+                holder = _holder(error)
+                if holder is None:
+                    raise Unusable(f"{self.path} cannot be opened: {error}") from None
+            if time.monotonic() >= deadline:
+                raise StoreBusy(
+                    f"{self.path} is held by {holder}. Deciding goes on. Close that connection "
+                    "and try again; for long sessions, use `btd export` or `btd backup`."
+                )
+            time.sleep(0.05)
+
+
+class _Behind(Exception):
+    pass
+
+
+def _holder(error: duckdb.Error) -> str | None:
+    """Who has the file, if that is why it could not be opened."""
+    if isinstance(error, duckdb.ResourceInUseException) and "already attached" in str(error):
+        return f"another DuckDB connection in this process (PID {os.getpid()})"
+    if found := re.search(r"(?:lock is held in|already open in)\s+(.*?\(PID \d+\))", str(error)):
+        return found[1]
+    is_locked = re.search("Could not set lock|used by another process", str(error))
+    return "another program" if is_locked else None
+
+
+@contextmanager
+def building(db: Database, folder: Path) -> Iterator[Path]:
+    """Make an empty ledger in a new folder, and use it as `built`."""
+    folder.mkdir()
+    path = folder / FILE_NAME
+    db.execute(f"ATTACH {literal(path)} AS built (STORAGE_VERSION '{_STORAGE_VERSION}'); USE built")
+    try:
+        streaming.create(db)
+        yield path
+        db.execute("CHECKPOINT built")
+    finally:
+        db.execute("USE memory; DETACH built")
+
+
+class LedgerInMemory:
+    def __init__(self, journal: Journal) -> None:
+        self.journal, self._lock = journal, Lock()
+        self._db: Database | None = None
+
+    def close(self) -> None:
+        self._db = None
+
+    @contextmanager
+    def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
+        with closing(self._caught_up().cursor() if sealed else self._built()) as db:
+            yield db
+
+    def sync(self, seconds: float, *, anew: bool = False) -> None:
+        """Nobody can look at it except through `reading`, so it is enough to forget it."""
+        with self._lock:
+            self._db = None
+
+    def _caught_up(self) -> Database:
+        with self._lock, explained("The ledger"):
+            if self._db is not None and (reached := streaming.progress(self._db)):
+                with suppress(streaming.Erased):
+                    last = source.last_position(self.journal)
+                    streaming.advance(self._db, self.journal, reached.position, last)
+                    return self._db
+            self._db = self._built()
+            return self._db.execute(_SEALED)
+
+    def _built(self) -> Database:
+        while True:
+            with suppress(streaming.Erased):
+                db = _connect(None)
+                streaming.create(db)
+                streaming.advance(db, self.journal, 0, source.last_position(self.journal))
+                return db
