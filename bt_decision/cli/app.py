@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperGroup
 
 from bt_decision.cli.output import logging_to_stderr, print_json, print_note, reserved_stdout
-from bt_decision.errors import BTError, StoreError
+from bt_decision.errors import BTError, FlowError, StoreError
 
 
 class Exit(IntEnum):
@@ -44,7 +44,10 @@ class _Commands(TyperGroup):
 
     def invoke(self, ctx: Any) -> Any:
         try:
-            return super().invoke(ctx)
+            try:
+                return super().invoke(ctx)
+            except SystemExit as stop:  # No command raises it, and its 0 would pass for success.
+                raise _exited(stop) from None
         except BTError as error:
             if ctx.meta.get("json"):
                 print_json({"error": error.code, "message": str(error)})
@@ -52,6 +55,16 @@ class _Commands(TyperGroup):
             raise typer.Exit(
                 Exit.STORE if isinstance(error, StoreError) else Exit.REFUSED
             ) from None
+
+
+def _exited(stop: SystemExit) -> FlowError:
+    from traceback import extract_tb
+
+    frame = extract_tb(stop.__traceback__)[-1]
+    return FlowError(
+        f"{frame.filename}, line {frame.lineno}: sys.exit({stop.code!r}) ended the command before "
+        "its work was done. A flow's function should raise an exception instead."
+    )
 
 
 app = typer.Typer(

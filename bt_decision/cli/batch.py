@@ -52,6 +52,7 @@ class Batch:
         self._cases, self._out = cases, out
         self._on_bad_row, self._on_progress = on_bad_row, on_progress
         self._queue: deque[Case[Any] | BadRow] = deque()
+        self._is_read = False
 
     def run(self, engine: Engine, flow: Flow, by: str | None, stop: Stop) -> None:
         rows, queue, tally, out = iter(self._cases), self._queue, self.tally, self._out
@@ -72,6 +73,7 @@ class Batch:
                     self._on_progress(tally.runs + tally.bad)
             while queue:
                 self._refuse(queue.popleft())  # type: ignore[arg-type]
+            tally.is_whole = self._is_read
             self._on_progress(tally.runs + tally.bad)
 
     def _feed(self, rows: Iterator[Case[Any] | BadRow], stop: Stop) -> Iterator[tuple[str, Any]]:
@@ -84,7 +86,7 @@ class Batch:
                 yield row.id, row.input
             elif len(queue) > _QUEUED:
                 return
-        self.tally.is_whole = True
+        self._is_read = True
 
     def _note(self, run: Run, case: Case[Any], repeated: bool, version: str) -> None:
         tally = self.tally

@@ -215,6 +215,29 @@ def test_an_interrupted_run_stops_cleanly_and_a_second_decides_nothing_twice(
     assert len(paid()) == len(set(paid())) == len(read_rows("out.csv")) == 211
 
 
+def test_a_second_signal_interrupts_a_function_that_hangs_in_the_last_batch(spawn):
+    write_orders(100, 77)
+    process = spawn("run", "shop.py", "orders.csv", "--json")
+    process.send_signal(signal.SIGINT)
+    read_until(process.stderr, "Stopping")
+    process.send_signal(signal.SIGINT)  # So soon after, it counts as the same request.
+    with pytest.raises(subprocess.TimeoutExpired):
+        process.wait(1.1)
+    process.send_signal(signal.SIGINT)
+    process.wait(60)
+
+    assert json.loads(process.stdout.read())["interrupted"]
+    assert process.returncode == 130
+
+
+def test_a_function_that_exits_the_process_does_not_pass_for_success(cli):
+    Path("quits.py").write_text(
+        "from shop import *\ndef bye():\n    raise SystemExit(0)\n"
+        "flow = then_approve('quits', Signal('s', bye))"
+    )
+    assert "quits.py, line 3: sys.exit(0)" in cli.start("quits.py", exit=3).stderr
+
+
 def test_after_a_kill_the_unknown_effect_is_left_for_a_person_to_settle(cli, spawn, clock):
     write_orders(77, 100)
     process = spawn("run", "shop.py", "orders.csv", "--id", "ref")

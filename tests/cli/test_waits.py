@@ -137,6 +137,15 @@ def test_a_form_is_filled_in_by_field_and_an_invalid_one_leaves_the_gate_open(cl
     assert "payslips" in repr(blackboard(shop.formal)["terms"])
 
 
+def test_an_answer_with_seen_is_refused_unless_the_facts_are_those_listed(cli):
+    cli.start("shop.py", amount=600)
+    (wait,) = cli.json("inbox")
+
+    assert wait["facts"]["amount"] == 600
+    cli("answer", "A:1", "reject", *OFFICER, "--seen", "0" * 16, exit=3)
+    cli("answer", "A:1", "reject", *OFFICER, "--seen", wait["seen"])
+
+
 def test_a_claimed_gate_is_one_persons_until_it_is_released_or_reassigned(cli):
     cli.start("shop.py", amount=600)
     ben = "--by", "ben", "--role", "officer"

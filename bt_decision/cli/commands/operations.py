@@ -177,7 +177,7 @@ def cancel(
     as_json: JsonOption = False,
 ) -> None:
     """End a run now, and close its waits."""
-    with open_engine(store, flows) as engine:
+    with clean_stop(), open_engine(store, flows) as engine:
         report_run(engine, engine.cancel(run_id, by, reason), store, as_json)
 
 

@@ -184,7 +184,10 @@ def _print_next_steps(tally: "Tally", source: str, store: str) -> None:
         )
     if tally.unattended:
         sweep = command(store, "sweep", "--flow", source)
-        print_note(f"{count(tally.unattended, 'run')} left part-way by another process: {sweep}")
+        print_note(
+            f"{count(tally.unattended, 'run')} left part-way by another process. If that has "
+            f"stopped, its work can be taken over once its lease has lapsed: {sweep}"
+        )
     if waiting := tally.having("waiting"):
         print_note(f"{count(waiting, 'run')} waiting: {command(store, 'inbox')}")
     if not tally.is_whole:

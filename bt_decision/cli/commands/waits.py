@@ -22,6 +22,7 @@ from bt_decision.cli.app import (
 from bt_decision.cli.loading import assignments, flow_name, open_engine
 from bt_decision.cli.output import json_text, print_json, print_note, print_text, safe
 from bt_decision.cli.reports import command, print_waits, report_run
+from bt_decision.cli.stopping import clean_stop
 from bt_decision.errors import InvalidInput, UnknownRun, UnknownWait
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ def engine_for(
     wait_id: str, store: str, flows: list[str] | None = None, lease: str = "30s"
 ) -> Iterator["Engine"]:
     """An engine for a call on one wait. A run's id in its place gets that run's waits listed."""
-    with open_engine(store, flows, lease=lease) as engine:
+    with clean_stop(), open_engine(store, flows, lease=lease) as engine:
         try:
             yield engine
         except UnknownWait:
@@ -126,6 +127,10 @@ def answer(
         list[str] | None,
         typer.Option(metavar="FIELD=VALUE", help="A field of the gate's form. Can be repeated."),
     ] = None,
+    seen: Annotated[
+        str | None,
+        typer.Option(metavar="DIGEST", help="From inbox --json. Refuse if a fact has come since."),
+    ] = None,
     flows: FlowsOption = None,
     store: StoreOption = DEFAULT_STORE,
     as_json: JsonOption = False,
@@ -134,7 +139,7 @@ def answer(
     texts = assignments(form)
     with engine_for(wait_id, store, flows) as engine:
         filled = _form(engine, wait_id, texts) if texts else None
-        run = engine.answer(wait_id, option, by, roles or (), reason, form=filled)
+        run = engine.answer(wait_id, option, by, roles or (), reason, form=filled, seen=seen)
         report_run(engine, run, store, as_json)
 
 
@@ -201,7 +206,7 @@ def provide(
     from bt_decision.cli.values import read_fields
 
     texts = assignments(facts)
-    with open_engine(store, flows) as engine:
+    with clean_stop(), open_engine(store, flows) as engine:
         values = read_fields(engine.flow(engine.get(run_id).version).input, texts)
         report_run(engine, engine.provide(run_id, values, by, reason), store, as_json)
 
@@ -222,7 +227,7 @@ def send(
     from bt_decision.cli.values import json_value
 
     value = json_value(payload, "The payload")
-    with open_engine(store, flows) as engine:
+    with clean_stop(), open_engine(store, flows) as engine:
         report_run(engine, engine.send(run_id, event, value, key), store, as_json)
 
 
