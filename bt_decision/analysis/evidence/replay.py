@@ -7,8 +7,10 @@ from typing import Any
 
 import msgspec
 
-from bt_decision.analysis.evidence.chain import Altered, broken_link
+from bt_decision.analysis.evidence.chain import MALFORMED, Altered
+from bt_decision.analysis.evidence.history import History
 from bt_decision.analysis.evidence.recorded import RecordedWorld, Unrecorded
+from bt_decision.analysis.evidence.report import counted
 from bt_decision.core import events, record
 from bt_decision.core.program import Program
 from bt_decision.core.record import Head, Step, read_head, read_payload
@@ -17,15 +19,13 @@ from bt_decision.core.step import step
 from bt_decision.core.values import decode
 from bt_decision.errors import BTError, StoreError
 
-# What a record that no engine wrote can make the core raise.
-MALFORMED = (LookupError, TypeError, ValueError, AttributeError, AssertionError, RecursionError)
-
 
 @dataclass(frozen=True)
 class Replay:
-    """`steps` were taken again and came out as recorded, leaving this `status` and `outcome`.
+    """If `ok`, all `steps` came out as recorded, and left this `status` and `outcome`.
 
-    Unless `ok`, `problem` says why the next step did not. An `erased` run cannot be replayed.
+    Otherwise `steps` is the number of the first that did not, from 0, and `problem` says why. An
+    `erased` run cannot be replayed.
     """
 
     run_id: str
@@ -44,7 +44,7 @@ class Replay:
             return f'Run "{self.run_id}" cannot be replayed: {self.problem}.'
         if not self.ok:
             return f'Run "{self.run_id}" does not replay. Step {self.steps}: {self.problem}.'
-        steps = "1 step" if self.steps == 1 else f"{self.steps:,} steps"
+        steps = counted(self.steps, "step")
         end = f"{self.status}: {self.outcome}" if self.outcome else self.status
         return f'Run "{self.run_id}" replays exactly, in {steps}, and is {end}.'
 
@@ -55,15 +55,12 @@ def replay(
     read_snapshot: Callable[[str], bytes],
 ) -> Replay:
     """`steps` are all of one run's. Nothing but the stored spec and the record is consulted."""
-    run_id, previous = steps[0].run_id, b""
-    for seq, stored in enumerate(steps):
-        if problem := broken_link(stored, seq, previous):
-            return Replay(run_id, False, seq, problem=problem)
-        previous = stored.hash
-    if any(stored.payload is None for stored in steps):
-        erased = any(read_head(stored.head).cause == "erasure" for stored in steps)
-        problem = "its data was erased" if erased else "its data is gone, and no erasure says why"
-        return Replay(run_id, False, 0, problem=problem, erased=erased)
+    run_id = steps[0].run_id
+    history = History.of(run_id, steps)
+    if history.finding:
+        return Replay(run_id, False, history.finding.step or 0, problem=history.finding.problem)
+    if history.erased:
+        return Replay(run_id, False, 0, problem="its data was erased", erased=True)
 
     run: RunState | None = None
     held: dict[str, str | None] = {}
@@ -76,9 +73,11 @@ def replay(
             elif head.cause == "arrive":
                 run.program = program_of(head.version)
             problem = _take_again(run, head, stored, held)
+        except Altered as altered:
+            problem = altered.problem
+        except StoreError:
+            raise
         except (Unrecorded, BTError) as error:
-            if isinstance(error, StoreError) and not isinstance(error, Altered):
-                raise
             problem = str(error).rstrip(".")
         except MALFORMED as error:
             problem = f"it cannot be taken ({type(error).__name__}: {error})"

@@ -1,0 +1,118 @@
+"""One run's stored steps, read in order: whether they hold, and the rows that they call for."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+from bt_decision.analysis.evidence.chain import BrokenLink, checked_head
+from bt_decision.analysis.evidence.report import Finding
+from bt_decision.core import record
+from bt_decision.core.program import Program
+from bt_decision.core.record import WHOLE_EVERY, Head, Step
+from bt_decision.core.state import RunState, cited_snapshots
+from bt_decision.journal.index import all_rows
+from bt_decision.journal.journal import Row
+
+
+class Rows(NamedTuple):
+    """A run's rows in the tables that follow from its steps."""
+
+    waits: set[Row]
+    leases: set[Row]
+    citations: set[Row]
+
+
+def claims_in(payload: bytes | None) -> dict[str, str | None]:
+    """The `once_per` claims that a step took, with None for one that it gave up."""
+    if payload is None or b'"claims":' not in payload:
+        return {}
+    return record.read_payload(payload).state.claims
+
+
+class History:
+    """It keeps only the steps since the last whole state, so a long run takes no more memory."""
+
+    # Most runs never change these.
+    finding: Finding | None = None
+    head: Head
+    erased = False
+    _seq = 0
+    _hash = b""
+    _position = 0
+    _has_waited = False
+    # The first step since the last erasure that has lost its data, and the first that has not.
+    _emptied: tuple[int, int] | None = None
+    _filled: tuple[int, int] | None = None
+
+    def __init__(self, run_id: str) -> None:
+        self.run_id = run_id
+        self.snapshots: set[str] = set()
+        self.claims: dict[str, str | None] = {}
+        self._recent: list[Step] = []
+
+    @classmethod
+    def of(cls, run_id: str, steps: Iterable[Step]) -> Self:
+        """All of a run's steps, whatever their positions."""
+        history = cls(run_id)
+        for position, step in enumerate(steps, 1):
+            history.add(position, step)
+        if finding := history.close():
+            history.finding = replace(finding, position=None)
+        return history
+
+    def add(self, position: int, step: Step) -> bool:
+        """False if this step, or one before it, does not hold."""
+        if self.finding:
+            return False
+        seq, payload = self._seq, step.payload
+        try:
+            self.head = head = checked_head(step, seq, self._hash)
+        except BrokenLink as broken:
+            return self._fail(str(broken), seq, position)
+        if position <= self._position:
+            return self._fail("its position is out of order", seq, position)
+        self._seq, self._hash, self._position = seq + 1, step.hash, position
+        if not seq % WHOLE_EVERY:
+            self._recent.clear()
+        self._recent.append(step)
+
+        if head.cause == "erasure":
+            if payload is None:
+                return self._fail("its account of the erasure is gone", seq, position)
+            if self._filled:
+                return self._fail(f"it holds data that step {seq} erased", *self._filled)
+            self.erased, self._emptied = True, None
+        elif payload is None:
+            self._emptied = self._emptied or (seq, position)
+            return True
+        elif self._filled is None:
+            self._filled = seq, position
+        self._has_waited = self._has_waited or b'"waits":' in payload
+        if b'"$snapshot"' in payload:
+            self.snapshots.update(cited_snapshots(payload))
+        if claims := claims_in(payload):
+            self.claims |= claims
+        return True
+
+    def close(self) -> Finding | None:
+        """Every step has been added. Returns the first thing wrong with them."""
+        if self._emptied and not self.finding:
+            self._fail("its data is gone, and no erasure is recorded", *self._emptied)
+        return self.finding
+
+    def rows(self, program_of: Callable[[str], Program]) -> Rows | None:
+        """None if there should be none at all."""
+        waits: set[Row] = set()
+        leases: set[Row] = set()
+        if self._has_waited or self.head.status == "error":
+            run = RunState(self.run_id, program_of(self.head.version), None, 0)  # type: ignore[arg-type]
+            record.restore(run, self._recent)
+            waits.update(all_rows(run))
+            leases.update((run.id, wait.number) for wait in run.waits.values() if wait.leased)
+        if not (waits or leases or self.snapshots):
+            return None
+        return Rows(waits, leases, {(self.run_id, snapshot) for snapshot in self.snapshots})
+
+    def _fail(self, problem: str, seq: int, position: int) -> bool:
+        self.finding = Finding("step", problem, self.run_id, seq, position)
+        return False
