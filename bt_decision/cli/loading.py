@@ -105,13 +105,13 @@ def load_flows(text: str) -> "list[Flow]":
     return list(_named_flows(text).values())
 
 
-def _is_code(text: str) -> bool:
+def is_code(text: str) -> bool:
     return ":" in text or text in trees.names() or bool(_FILE.fullmatch(text))
 
 
 def find_flow(text: str, store: str) -> "Flow":
     """A FLOW or else, without its code, a stored flow: by its name or the start of its version."""
-    if _is_code(text):
+    if is_code(text):
         return load_flow(text)
     try:
         with open_engine(store) as engine:
