@@ -6,11 +6,12 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
+from bt_decision.analysis.simulation.wording import counted
 from bt_decision.core.program import Program
 from bt_decision.errors import InvalidInput
 from bt_decision.flow import Flow
 from bt_decision.run import Run
-from bt_decision.visualize import notations
+from bt_decision.visualize import notations, page
 from bt_decision.visualize.changes import Comparison
 from bt_decision.visualize.folding import fold_named, fold_to_fit
 from bt_decision.visualize.layout import EDGE_TEXT, lay_out
@@ -19,7 +20,7 @@ from bt_decision.visualize.outline import Box, Outline, outline_of, walk
 from bt_decision.visualize.picture import Picture
 from bt_decision.visualize.saving import write_file
 from bt_decision.visualize.standing import PLAIN, Standing, Visits, standing_of, turning_points
-from bt_decision.visualize.text import count_of, text_width
+from bt_decision.visualize.text import text_width
 from bt_decision.visualize.traffic import Traffic, busiest, check_traffic, traffic_standing
 
 Names = str | Iterable[str]
@@ -43,7 +44,7 @@ class Diagram:
 
     @cached_property
     def _picture(self) -> Picture:
-        counts = [one.count for one in self._standings.values() if one.count is not None]
+        counts = [one.runs for one in self._standings.values() if one.runs is not None]
         room = text_width(f"{max(counts):,}", EDGE_TEXT, bold=True) + 6 if counts else 0
         return Picture(lay_out(self._outline, round(room)), self._heading, self._marks)
 
@@ -67,9 +68,7 @@ class Diagram:
         return notations.tree(self._outline, self._standings, self._heading)
 
     def html(self) -> str:
-        from bt_decision.visualize.pages import diagram_page
-
-        return diagram_page(self._heading[0], self.svg())
+        return page.document(self._heading[0], page.figure(self.svg()))
 
     def save(self, path: str | PathLike[str]) -> Path:
         """Write it in the format that the file's ending names."""
@@ -171,7 +170,7 @@ def draw(
         check_traffic(program, traffic)
         most = busiest(traffic)
         outline = view.of(program, outline_of(program), visited=traffic)
-        heading = [flow.name, f"{version} · {count_of(most, 'run')}"]
+        heading = [flow.name, f"{version} · {counted(most, 'run')}"]
         return Diagram(outline, lambda box: traffic_standing(box, traffic, most), heading, legend)
     outline = view.of(program, outline_of(program))
     return Diagram(outline, lambda _: PLAIN, [flow.name, version], legend)

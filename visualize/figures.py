@@ -90,7 +90,7 @@ def box_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
         figures += shape(rect.moved(depth), box.look, FAINT, PAPER, 1)
     figures += frame(rect, box.look, standing, change)
     for text in placed.texts:
-        is_struck = text.bold and (standing.state == "cancelled" or change == "removed")
+        is_struck = text.bold and (standing.word.startswith("cancelled") or change == "removed")
         figures.append(
             text._replace(
                 x=rect.x + rect.width / 2,
@@ -101,7 +101,7 @@ def box_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
         )
     if word := box.change or standing.word:
         is_passing = standing.state == "waiting" and not standing.is_here
-        is_solid = bool(change) or not (standing.is_earlier or is_passing or standing.count)
+        is_solid = bool(change) or not (standing.is_earlier or is_passing or standing.runs)
         short = wrap(word, 44, 1) or ("",)
         figures += tag(rect.right - 6, rect.y - 3, change or standing.state, short[0], is_solid)
     return tuple(figures)
@@ -110,7 +110,7 @@ def box_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
 def edge_stroke(moves: tuple[Move, ...], standing: Standing, change: str = "") -> Stroke:
     if standing.state == "unreached" or change == "removed":
         return Stroke(moves, "#b9c0ca", 1)
-    if standing.count is not None:
+    if standing.runs is not None:
         return Stroke(moves, _TRAFFIC, round(1.2 + 8.8 * standing.share, 1))
     if standing.state == "plain":
         return Stroke(moves, FAINT, 1.3)
@@ -130,7 +130,7 @@ def edge_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
     for above, line in enumerate(reversed(placed.label)):
         y = level - clear - 1 - above * (EDGE_TEXT + 1)
         figures.append(Label(x, y, line, EDGE_TEXT, MUTED, "middle"))
-    if standing.count is not None:
+    if standing.runs is not None:
         y = level + clear + EDGE_TEXT - 2 if placed.label else level - clear
-        figures.append(Label(x + 2, y, f"{standing.count:,}", EDGE_TEXT, INK, "middle", bold=True))
+        figures.append(Label(x + 2, y, f"{standing.runs:,}", EDGE_TEXT, INK, "middle", bold=True))
     return tuple(figures)

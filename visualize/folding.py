@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
+from bt_decision.analysis.simulation.wording import counted
 from bt_decision.visualize.kinds import ROW
 from bt_decision.visualize.outline import Box, Outline, walk
 from bt_decision.visualize.settings import Line
-from bt_decision.visualize.text import count_of
 
 # About two pages. A flow with no more boxes than this is drawn whole.
 MOST_BOXES = 60
@@ -71,7 +71,7 @@ def _shortened(row: Outline, kept: Set[Box | None]) -> Outline:
 
 
 def _row_box(row: Outline) -> Box:
-    name = count_of(_size(row), "more node")
+    name = counted(_size(row), "more node")
     lines = Line(f"from {row[0].name}"), Line(f"to {row[-1].name}")
     paths = tuple(box.path for box in row)
     return Box(paths[0], name, ROW.name, ROW, lines, "", (), _size(row), paths)
@@ -88,7 +88,7 @@ def _rebuilt(boxes: Outline, shown_under: Callable[[Box], Outline]) -> Outline:
         if children := shown_under(box):
             return replace(box, children=_rebuilt(children, shown_under))
         hidden = _size(box.children)
-        lines = (*box.lines, Line(f"+ {count_of(hidden, 'node')} folded"))
+        lines = (*box.lines, Line(f"+ {counted(hidden, 'node')} folded"))
         inside = any(inner.change for _, inner in walk(box.children))
         change = box.change or "changed" * inside
         return replace(box, children=(), folded=hidden, lines=lines, change=change)

@@ -14,7 +14,7 @@ from bt_decision.visualize.text import text_width, wrap
 
 EDGE_TEXT = 11
 _LEAST_WIDTH, _ROW_GAP, _STUB, _LEAST_EDGE = 116, 22, 16, 20
-_NAME_CELLS, _LINE_CELLS, _LABEL_CELLS = 24, 30, 14
+_NAME_CELLS, _LINE_CELLS, _LABEL_CELLS = 24, 30, 12
 
 
 class Placed(NamedTuple):
@@ -65,7 +65,7 @@ def lay_out(outline: Outline, count_room: float = 0) -> Layout:
         return max(contents(box).height / 2, headroom(box.children[0]) if box.children else 0)
 
     def place(boxes: Outline, start: Move, trunk: float, top: float) -> float:
-        labels = [wrap(box.label, _LABEL_CELLS, 2) for box in boxes]
+        labels = [wrap(box.label, _LABEL_CELLS, 3) for box in boxes]
         room = max([count_room, *(text_width(t, EDGE_TEXT) for label in labels for t in label)])
         x = trunk + max(_LEAST_EDGE, round(room) + 16)
         width = max(_LEAST_WIDTH + count_room, *(contents(box).width for box in boxes))
@@ -79,7 +79,8 @@ def lay_out(outline: Outline, count_room: float = 0) -> Layout:
             bottom = rect.bottom + _ROW_GAP + 6 * bool(box.folded)
             if box.children:
                 out = (rect.right - END_DEPTH - 2, level)
-                bottom = max(bottom, place(box.children, out, rect.right + _STUB, top))
+                inner_top = level - headroom(box.children[0])
+                bottom = max(bottom, place(box.children, out, rect.right + _STUB, inner_top))
             top = bottom
         return top
 

@@ -1,7 +1,7 @@
 """The legend: the kinds of node in a picture, and the marks that it puts on them."""
 
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from bt_decision.visualize.figures import edge_stroke, frame, tag
@@ -22,13 +22,13 @@ class Mark(NamedTuple):
 
 _MARKS = {
     "succeeded": Mark("succeeded", Standing("succeeded")),
-    "failed": Mark("did not hold, or ended", Standing("failed")),
+    "failed": Mark("failed or ended", Standing("failed")),
     "earlier": Mark("finished in an earlier tick", Standing("succeeded", is_earlier=True)),
     "waiting": Mark("the run waits here", Standing("waiting", is_here=True)),
     "fault": Mark("a fault", Standing("fault", is_here=True)),
     "cancelled": Mark("cancelled or superseded", Standing("cancelled")),
     "unreached": Mark("never reached", UNREACHED),
-    "traffic": Mark("runs that came this way", Standing(count=1, share=0.5)),
+    "traffic": Mark("runs that came this way", Standing(runs=1, share=0.5)),
     **{name: Mark(name, change=name) for name in ("added", "removed", "changed", "moved")},
 }
 
@@ -38,7 +38,7 @@ def marks_in(boxes: Iterable[tuple[Box, Standing]], by_tick: bool) -> tuple[Mark
     for box, standing in boxes:
         is_finished = standing.state in ("succeeded", "failed")
         used.add("earlier" if standing.is_earlier and is_finished else standing.state)
-        used.update(box.change.split(), ["traffic"] * bool(standing.count))
+        used.update(box.change.split(), ["traffic"] * bool(standing.runs))
     return tuple(
         mark._replace(meaning=f"{mark.meaning} in this tick")
         if by_tick and name in ("succeeded", "failed")
@@ -53,27 +53,30 @@ def legend(
     looks: tuple[Look, ...], marks: tuple[Mark, ...], top: float, width: float
 ) -> tuple[tuple[Figure, ...], float]:
     """Its figures, and where it ends."""
-    texts = [f"{look.name}: {look.meaning}" for look in looks] + [mark.meaning for mark in marks]
-    widest = _SAMPLE + 0.92 * max(text_width(text, _TEXT) for text in texts)
-    columns = max(1, int(width // widest))
+    groups = [
+        [(f"{look.name}: {look.meaning}", partial(_kind, look)) for look in looks],
+        [(mark.meaning, partial(_sample, mark)) for mark in marks],
+    ]
+    widest = max(text_width(text, _TEXT) for group in groups for text, _ in group)
+    columns = max(1, int(width // (_SAMPLE + 0.92 * widest)))
     figures: list[Figure] = [Stroke(((0, top), (width, top)), RULE)]
-    captions = iter(texts)
-    for group in filter(None, (looks, marks)):
+    for group in filter(None, groups):
         top += 12
-        for index, entry in enumerate(group):
+        for index, (text, sample) in enumerate(group):
             row, column = divmod(index, columns)
             rect = Rect(column * width / columns, top + row * _ROW_HEIGHT, 34, 16)
-            figures += (
-                frame(rect, entry, PLAIN) if isinstance(entry, Look) else _sample(rect, entry)
-            )
-            figures.append(Label(rect.x + _SAMPLE - 3, rect.y + 12, next(captions), _TEXT, MUTED))
+            figures += [*sample(rect), Label(rect.x + _SAMPLE - 3, rect.y + 12, text, _TEXT, MUTED)]
         top = rect.bottom + 4
     return tuple(figures), top
 
 
-def _sample(rect: Rect, mark: Mark) -> Iterator[Figure]:
+def _kind(look: Look, rect: Rect) -> Iterator[Figure]:
+    yield from frame(rect, look, PLAIN)
+
+
+def _sample(mark: Mark, rect: Rect) -> Iterator[Figure]:
     standing = mark.standing
-    if standing.count:
+    if standing.runs:
         yield edge_stroke(((rect.x, rect.middle), (rect.right, rect.middle)), standing)
         return
     yield from frame(rect, ROW, standing, mark.change)

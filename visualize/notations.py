@@ -32,7 +32,7 @@ def _lines(box: Box, standing: Standing) -> list[str]:
 
 
 def _edge_text(box: Box, standing: Standing) -> str:
-    count = "" if standing.count is None else f"{standing.count:,}"
+    count = "" if standing.runs is None else f"{standing.runs:,}"
     return printable(": ".join(filter(None, (box.label, count))), 80)
 
 
@@ -100,7 +100,7 @@ def mermaid(outline: Outline, standings: Standings, heading: Sequence[str]) -> s
         body.append(f"{parent} {arrow} {name}{opening}{literal(*_lines(box, standing))}{closing}")
         paint = f"fill:{border.fill},stroke:{border.colour},stroke-width:{border.width:g}px"
         styles.append(f"style {name} {paint},color:{INK}{',stroke-dasharray:5 4' * border.dashed}")
-        if standing.state != "plain" or standing.count:
+        if standing.state != "plain" or standing.runs:
             styles.append(f"linkStyle {index} stroke-width:{edge.width:g}px")
     return "\n    ".join(["flowchart LR", *body, *styles]) + "\n"
 
@@ -109,7 +109,7 @@ def tree(outline: Outline, standings: Standings, heading: Sequence[str]) -> str:
     def rows(boxes: Outline, indent: str) -> Iterator[str]:
         for box in boxes:
             standing, is_last = standings[box], box is boxes[-1]
-            runs = f"{standing.count:,} reached" if standing.count else ""
+            runs = f"{standing.runs:,} reached" if standing.runs else ""
             verdict = ": ".join(filter(None, (runs, _verdict(box, standing))))
             parts = [
                 f"{box.label}: " * bool(box.label) + f"{box.name} ({box.kind})",

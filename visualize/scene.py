@@ -149,6 +149,7 @@ def _xdot(figure: Figure, page: Rect) -> Iterator[str]:
         numbers += move if len(move) > 2 else (*numbers[-2:], *move, *move)
     points = list(map(point, numbers[::2], numbers[1::2]))
     yield f"S {_counted('dashed' if figure.dashed else 'solid')}"
-    yield f"S {_counted(f'setlinewidth({figure.width})')} c {_counted(figure.colour or '#00000000')}"
+    yield f"S {_counted(f'setlinewidth({figure.width})')}"
+    yield f"c {_counted(figure.colour or '#00000000')}"
     yield f"C {_counted(figure.fill)} b" if figure.fill else "B"
     yield f"{len(points)} {' '.join(points)}"

@@ -44,7 +44,7 @@ class Standing(NamedTuple):
     # The run waits or is stopped at this very node, and not at one beneath it.
     is_here: bool = False
     # With traffic: how many runs came here, and that as a share of the busiest node's.
-    count: int | None = None
+    runs: int | None = None
     share: float = 0.0
 
 
@@ -65,11 +65,14 @@ class _Visit:
     recovered: bool = False
 
 
+_Items = dict[tuple[int, ...], _Visit]
+
+
 class Visits:
     """The latest visit to each node, for each item of the lists around it."""
 
     def __init__(self) -> None:
-        self._visits: dict[str, dict[tuple[int, ...], _Visit]] = {}
+        self._visits: dict[str, _Items] = {}
         self._position = 0
 
     @classmethod
@@ -95,16 +98,13 @@ class Visits:
     ) -> dict[str, Standing]:
         """By path. `run` is the state after these visits, where a step ended with them."""
         stuck = _stuck_paths(run) if run else set()
-        current: dict[Node, dict[tuple[int, ...], _Visit]] = {}
-        for node in program.nodes:
-            visits = self._visits.get(node.path, {}).items()
-            current[node] = {i: v for i, v in visits if _is_current(node, i, v, current)}
+        current = self._current(program)
         found: dict[str, Standing] = {}
         ended: set[Node | None] = set()
         for node in reversed(program.nodes):
             if not current[node]:
                 if node.path in self._visits:
-                    found[node.path] = Standing("cancelled", "superseded", is_earlier=True)
+                    found[node.path] = _left_behind(node, self._visits[node.path].values())
                 continue
             below = [found[child.path] for child in node.branches if current[child]]
             standing = _standing(node, list(current[node].values()), below, run, tick)
@@ -117,6 +117,29 @@ class Visits:
             found[node.path] = standing
         return found
 
+    def _current(self, program: Program) -> dict[Node, _Items]:
+        """The visits whose parents have not since started over, for a correction or a retry."""
+        current = {program.root: self._visits.get(program.root.path, {})}
+        for top in program.tops()[1:]:
+            current[top] = _since(self._visits.get(top.path, {}), current[program.root])
+        for node in program.nodes:
+            parents = current[node]
+            earlier = {child: self._visits.get(child.path, {}) for child in node.branches}
+            below = {child: _since(visits, parents) for child, visits in earlier.items()}
+            if parents and not node.is_stock and not any(below.values()):
+                # It kept its result without ticking the children that gave it.
+                below |= {c: earlier[c] for label, c in node.labelled_children() if not label}
+            current |= below
+        return current
+
+
+def _since(visits: _Items, parents: _Items) -> _Items:
+    return {
+        item: visit
+        for item, visit in visits.items()
+        if (parent := parents.get(item) or parents.get(item[:-1])) and visit.last > parent.started
+    }
+
 
 def _stuck_paths(run: RunState) -> set[str]:
     slots = [wait.slot for wait in run.waits.values() if wait.kind == "effect"]
@@ -124,18 +147,13 @@ def _stuck_paths(run: RunState) -> set[str]:
     return {run.program.at(slot).path for slot in slots}
 
 
-def _is_current(
-    node: Node,
-    item: tuple[int, ...],
-    visit: _Visit,
-    current: Mapping[Node, Mapping[tuple[int, ...], _Visit]],
-) -> bool:
-    """False if its parent has started over since, as after a correction or for a new attempt."""
-    if node is node.program.root:
-        return True
-    above = current[node.above or node.program.root]
-    parent = above.get(item) or above.get(item[:-1])
-    return parent is not None and visit.last > parent.started
+def _left_behind(node: Node, visits: Iterable[_Visit]) -> Standing:
+    """A node of a path that the run has left. An effect stays done, whatever came after it."""
+    states = {visit.state for visit in visits}
+    if node.has_effect and "succeeded" in states:
+        return Standing("succeeded", "done earlier", is_earlier=True)
+    word = "cancelled" if states == {"cancelled"} else "superseded"
+    return Standing("cancelled", word, is_earlier=True)
 
 
 def _standing(
@@ -183,7 +201,7 @@ def standing_of(box: Box, standings: Mapping[str, Standing]) -> Standing:
 
 def turning_points(program: Program, standings: Iterable[Mapping[str, Standing]]) -> set[str]:
     """The nodes that folding must leave in sight: where a run waits, stops or is decided."""
-    deciders = {node.path for node in program.nodes if node.outcomes() or node.kind in _GATES}
+    deciders = {node.path for node in program.nodes if node.outcomes()}
     gates = {node.path for node in program.nodes if node.kind in _GATES}
     return {
         path

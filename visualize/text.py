@@ -3,15 +3,12 @@
 import re
 from functools import lru_cache
 from html import escape
-from typing import Any
 
 from rich.cells import cell_len, chop_cells
 
+from bt_decision.analysis.explanation.wording import shortened, visible
+
 _BREAKS = re.compile(r"[\t\n\r\u2028\u2029]+")
-# Controls, surrogates, non-characters, and the marks that would reorder the text around them.
-_UNPRINTABLE = re.compile(
-    r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
-)
 # Widths in ems, of the widest common sans-serif: the reader's own font is not known.
 _EMS = {
     **dict.fromkeys("ijlI.,:;'|! /·", 0.32),
@@ -19,13 +16,11 @@ _EMS = {
     **dict.fromkeys("ABCDGHKNOQRUVXZ&+=<>~#", 0.76),
     **dict.fromkeys("mwMW@%…→—", 0.96),
 }
-_SHOWN_ITEMS = 4
 
 
 def printable(text: str, longest: int = 2_000) -> str:
     """One line that every format can hold. What cannot be shown is spelt out, as in Python."""
-    line = _BREAKS.sub(" ", text if len(text) <= longest else text[: longest - 1] + "…")
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], line)
+    return visible(_BREAKS.sub(" ", shortened(text, longest)))
 
 
 def markup(text: str) -> str:
@@ -56,22 +51,3 @@ def wrap(text: str, cells: int, most: int = 4) -> tuple[str, ...]:
     if len(lines) > most:
         lines[most - 1] += "…"
     return tuple(lines[:most])
-
-
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def value_text(value: Any, *, quote: bool = True) -> str:
-    """A JSON value in short: a long list gives its first items and its length."""
-    if isinstance(value, str):
-        return f"'{value}'" if quote else value
-    if not isinstance(value, list | dict):
-        return f"{value:,}" if type(value) in (int, float) else str(value)
-    if isinstance(value, dict):
-        pairs = list(value.items())[:_SHOWN_ITEMS]
-        parts = [f"{name}: {value_text(item, quote=quote)}" for name, item in pairs]
-    else:
-        parts = [value_text(item, quote=quote) for item in value[:_SHOWN_ITEMS]]
-    text = ", ".join(parts + [f"… {len(value):,} in all"] * (len(value) > _SHOWN_ITEMS))
-    return (f"{{{text}}}" if isinstance(value, dict) else f"[{text}]") if quote else text

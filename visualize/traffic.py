@@ -55,11 +55,11 @@ def traffic_standing(box: Box, traffic: Traffic, most: int) -> Standing:
     members = [traffic[path] for path in box.row or [box.path] if path in traffic]
     reached = max((counts["reached"] for counts in members), default=0)
     if not reached:
-        return Standing("unreached", count=0)
+        return Standing("unreached", runs=0)
     endings = {ending: members[0].get(ending, 0) for ending in _ENDINGS}
     is_test = box.kind in ("Condition", "Rule")
     is_silent = box.row or (box.kind in _SILENT and box.children)
     if is_silent or (endings["succeeded"] == reached and not is_test):
         endings = {}
     word = " · ".join(f"{n:,} {word_for(box.kind, end)}" for end, n in endings.items() if n)
-    return Standing("plain", word, count=reached, share=reached / most)
+    return Standing("plain", word, runs=reached, share=reached / most)
