@@ -155,12 +155,12 @@ _TESTS = ("a > 1", "flag", "not flag", "b > 1", "b is None", "a < limit", "a + b
 class _Writer:
     """Draws the text of one flow. A `place` holds what the nodes above allow."""
 
-    def __init__(self, draw, without, racing_signals):
-        self.draw, self.without, self.racing_signals = draw, without, racing_signals
+    def __init__(self, random, without, racing_signals):
+        self.random, self.without, self.racing_signals = random, without, racing_signals
         self.numbers, self.outcomes = count(1), []
 
     def pick(self, *choices):
-        return self.draw(st.sampled_from(choices))
+        return self.random.choice(choices)
 
     def sometimes(self, text):
         return text() if self.pick(False, False, False, True) else ""
@@ -305,11 +305,12 @@ def sources(depth=3, without=(), racing_signals=False):
     Which of two signals wins a race is up to their threads, so by default none is in one.
     """
 
-    @st.composite
-    def written(draw):
-        return _Writer(draw, without, racing_signals).flow(draw(st.integers(1, depth)))
+    def write(random):
+        return _Writer(random, without, racing_signals).flow(random.randint(1, depth))
 
-    return written().filter(_is_accepted)
+    # Hypothesis's own choices shrink well but favour the first kinds; a true random is even.
+    randoms = st.randoms(use_true_random=True) | st.randoms(use_true_random=False)
+    return randoms.map(write).filter(_is_accepted)
 
 
 def flows(**options):
