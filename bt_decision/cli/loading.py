@@ -192,7 +192,6 @@ def _named_flows(text: str) -> "dict[str, Flow]":
 def _json_flow(path: Path, functions: str | None) -> "Flow":
     from enum import Enum
 
-    from py_trees.behaviour import Behaviour
     from pydantic import BaseModel
 
     from bt_decision.flow import Flow
@@ -201,7 +200,6 @@ def _json_flow(path: Path, functions: str | None) -> "Flow":
     if functions:
         is_tree = functions in trees.names()
         members = vars(trees.load(functions) if is_tree else _module(functions))
-    code = {name: v for name, v in members.items() if callable(v) or isinstance(v, Behaviour)}
     types = [
         value
         for value in members.values()
@@ -211,11 +209,28 @@ def _json_flow(path: Path, functions: str | None) -> "Flow":
     ]
     try:
         text = _read(path).decode("utf-8-sig")
-        return Flow.from_json(text, code if functions else None, types=types)
+        flow = Flow.from_json(text)
+        return Flow.from_json(text, _code_for(flow, members), types=types) if functions else flow
     except UnicodeError:
         raise FlowError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except FlowError as error:
         raise FlowError(f"{path}: {error}") from None
+
+
+def _code_for(flow: "Flow", members: dict[str, Any]) -> dict[str, Any]:
+    """A function's own name comes first: a module may hold anything under a node's name."""
+    from py_trees.behaviour import Behaviour
+
+    from bt_decision.flow.linking import calls_of
+
+    code = {}
+    for call in calls_of(flow.program):
+        for name in (call.spec.name, call.node.name):
+            found = members.get(name)
+            if isinstance(found, Behaviour) if call.node.kind == "Leaf" else callable(found):
+                code[name] = found
+                break
+    return code
 
 
 def _read(path: Path) -> bytes:

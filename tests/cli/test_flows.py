@@ -86,6 +86,15 @@ def test_the_json_form_fits_the_schema_and_runs_with_its_functions(cli):
     assert cli.json("flow", shop.flow.version[:8]) == cli.json("flow", "shop.py")
 
 
+def test_a_json_flow_calls_the_function_it_names_and_not_a_namesake_of_its_node(cli):
+    Path("shop.json").write_text(cli("flow", "shop.py").stdout)
+    Path("both.py").write_text("from shop import pay, score\ndef risk(amount): return 1.0")
+    Path("renamed.py").write_text("from shop import pay\ndef risk(amount): return 1.0")
+
+    assert "approve" in cli.start("shop.json:both.py").stdout
+    assert "reject" in cli.start("shop.json:renamed.py", "--store", "other").stdout
+
+
 def test_diff_compares_the_store_with_the_code(cli):
     cli.start("shop.py")
     edit_shop("amount > large", "amount >= large")
