@@ -37,6 +37,7 @@ def own_connection(journal: Journal) -> Journal:
 
 
 def last_position(journal: Journal) -> int:
+    journal.seal()
     return int(journal.read("SELECT coalesce(max(position), 0) FROM steps")[0][0])
 
 

@@ -1,24 +1,246 @@
-"""Commands that ask the ledger, label runs, and copy the store."""
+"""Commands that ask the ledger, label runs and copy the store."""
 
-from typing import Annotated
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
-from bt_decision.cli.loading import open_engine
-from bt_decision.cli.output import print_json, print_table
+from bt_decision.cli import loading
+from bt_decision.cli.app import DEFAULT_STORE, Exit, JsonOption, StoreOption, app
+from bt_decision.cli.loading import assignments, open_engine
+from bt_decision.cli.output import (
+    count,
+    print_json,
+    print_note,
+    print_table,
+    print_text,
+    progress,
+    safe,
+)
+from bt_decision.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from bt_decision.cases import CaseFile
+    from bt_decision.ledger import Result
+
+_PROBLEMS_SHOWN = 20
 
 
-@app.command()
-def sql(
-    query: Annotated[str, typer.Argument(help="A DuckDB query.")],
-    store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
-) -> None:
-    """Ask the ledger a question in SQL."""
-    with open_engine(store) as engine:
-        result = engine.sql(query)
+def _print(result: "Result", json: bool) -> None:
     if json:
         print_json(result.dicts())
     else:
         print_table(result.columns, result)
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(help="A DuckDB query, or - to read it from stdin.")],
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Ask the ledger a question in SQL.
+
+    SHOW TABLES lists the views, and DESCRIBE runs gives a view's columns.
+    """
+    if query == "-":
+        query = typer.get_text_stream("stdin", encoding="utf-8-sig").read()
+    with open_engine(store) as engine:
+        _print(engine.sql(query), json)
+
+
+@app.command()
+def report(
+    name: Annotated[str | None, typer.Argument(help="Leave it out to list the reports.")] = None,
+    params: Annotated[list[str] | None, typer.Argument(metavar="[PARAM=VALUE]...")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    show_sql: Annotated[
+        bool, typer.Option("--sql", help="Print the report's query instead of running it.")
+    ] = False,
+    html: Annotated[
+        Path | None, typer.Option("--html", help="Also write the report as one HTML file.")
+    ] = None,
+    json: JsonOption = False,
+) -> None:
+    """Answer one of an auditor's usual questions."""
+    from bt_decision.ledger import reports
+
+    if name is None:
+        return _list_reports(json)
+    template, given = reports.template(name), assignments(params)
+    if show_sql:
+        query = template.sql(template.values(given))
+        return print_json({"sql": query}) if json else print_text(query)
+    with open_engine(store) as engine:
+        result = engine.report(name, **given)
+    if html:
+        from bt_decision.visualize import save_html
+
+        save_html(result, html)
+    return _print(result, json)
+
+
+def _list_reports(json: bool) -> None:
+    from bt_decision.ledger import reports
+
+    templates = [reports.template(name) for name in reports.names()]
+    if json:
+        print_json([{"name": t.name, "title": t.title, "params": t.meanings} for t in templates])
+    else:
+        rows = [(t.name, t.title, ", ".join(t.defaults)) for t in templates]
+        print_table(("report", "answers", "params"), rows)
+
+
+@app.command()
+def label(
+    target: Annotated[str, typer.Argument(metavar="RUN|FILE", help="A run's id, or a file.")],
+    outcome: Annotated[str | None, typer.Argument(help="The run's true outcome.")] = None,
+    store: StoreOption = DEFAULT_STORE,
+    column: Annotated[str | None, typer.Option(help="The file's column of labels.")] = None,
+    id_column: loading.IdOption = None,
+    flow: Annotated[
+        str | None,
+        typer.Option("--flow", metavar="FLOW", help="For a file that was run without --id."),
+    ] = None,
+    meanings: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="CELL=OUTCOME", help="Such as 1=reject. Can be repeated."),
+    ] = None,
+    remove: Annotated[bool, typer.Option("--remove", help="Take the run's label away.")] = False,
+    by: Annotated[str | None, typer.Option(metavar="NAME", help="Who says so.")] = None,
+    reason: Annotated[str | None, typer.Option(help="How it is known.")] = None,
+    encoding: loading.EncodingOption = None,
+    delimiter: loading.DelimiterOption = None,
+    decimal: loading.DecimalOption = None,
+    date_order: loading.DateOrderOption = None,
+    sheet: loading.SheetOption = None,
+    header_line: loading.HeaderLineOption = None,
+    json: JsonOption = False,
+) -> None:
+    """Record true outcomes: what would have been right, as it turned out.
+
+    \b
+    btd label A-19 reject
+    btd label loans.csv --id loan --column default --map yes=reject --map no=approve
+    """
+    from pydantic import create_model
+
+    from bt_decision.cases import ReadOptions, read_cases
+
+    if (outcome is not None) + remove + (column is not None) != 1:
+        raise typer.BadParameter("Give a run and its OUTCOME or --remove, or a file and --column.")
+    if column is None:
+        with open_engine(store) as engine:
+            done = engine.label_many({target: outcome}, by, reason)
+        for error in done.refused.values():
+            raise error
+        return _print_labelled(done.changed, done.unchanged, [], json)
+    if not id_column and not flow:
+        raise typer.BadParameter(
+            "Name the column of run ids with --id or, if this file was run without one, its --flow."
+        )
+    model = create_model("Row") if id_column else loading.load_flow(flow or "").input
+    options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
+    rows = read_cases(target, model, id_field=id_column, keep=[column], options=options)
+    mapped = {cell.casefold(): meant.strip() for cell, meant in assignments(meanings).items()}
+    problems: list[str] = []
+    with open_engine(store) as engine, progress("Labelling", 1) as advance:
+        known = engine.sql("SELECT DISTINCT unnest(outcomes) FROM flow_versions ORDER BY 1")
+        found = Counter(label for _, label in _labels(rows, mapped, problems, lambda _: None))
+        _require_outcomes(found, [outcome for (outcome,) in known], column)
+        done = engine.label_many(_labels(rows, mapped, [], advance), by, reason)
+    problems += [str(error) for error in done.refused.values()]
+    return _print_labelled(done.changed, done.unchanged, problems, json)
+
+
+def _labels(
+    rows: "CaseFile[Any]",
+    mapped: dict[str, str],
+    problems: list[str],
+    advance: Callable[[float], None],
+) -> Iterator[tuple[str, str]]:
+    """A blank is a truth that is not known yet."""
+    from bt_decision.cases import BadRow
+
+    for row in rows:
+        advance(rows.fraction)
+        if isinstance(row, BadRow):
+            problems.append(str(row))
+        else:
+            cell = "".join(row.kept.values()).strip()
+            if label := mapped.get(cell.casefold(), cell):
+                yield row.id, label
+
+
+def _require_outcomes(found: Counter[str], outcomes: list[str], column: str) -> None:
+    """A value without a meaning suggests that the others have been misread too."""
+    unknown = [(label, rows) for label, rows in found.most_common() if label not in outcomes]
+    if unknown:
+        listed = ", ".join(f'"{label:.40}" ({count(rows, "row")})' for label, rows in unknown[:5])
+        raise InvalidInput(
+            f'Nothing was labelled. The column "{column}" gives {listed}, and the outcomes are: '
+            f"{', '.join(outcomes) or 'none'}. Say which would have been right for each value with "
+            "--map CELL=OUTCOME, or skip its rows with --map CELL=."
+        )
+
+
+def _print_labelled(changed: int, unchanged: int, problems: list[str], json: bool) -> None:
+    if json:
+        print_json({"changed": changed, "unchanged": unchanged, "problems": problems})
+    else:
+        for problem in problems[:_PROBLEMS_SHOWN]:
+            print_note(safe(problem))
+        print_text(
+            f"{count(changed, 'label')} recorded, {unchanged:,} unchanged, {len(problems):,} refused."
+        )
+    if problems:
+        raise typer.Exit(Exit.FINDINGS)
+
+
+@app.command()
+def export(
+    path: Annotated[Path, typer.Argument(help="A .parquet or .csv file, or a folder.")],
+    what: Annotated[
+        str | None,
+        typer.Argument(metavar="[VIEW|QUERY]", help="By default runs, or every view for a folder."),
+    ] = None,
+    store: StoreOption = DEFAULT_STORE,
+    format: Annotated[str, typer.Option(help="For a folder: parquet or csv.")] = "parquet",
+    json: JsonOption = False,
+) -> None:
+    """Write views or a query to Parquet or CSV."""
+    with open_engine(store) as engine:
+        written = engine.export(path, what, format)
+    if json:
+        print_json([{"file": str(file), "rows": rows} for file, rows in written.items()])
+    else:
+        print_table(("file", "rows"), written.items())
+
+
+@app.command()
+def backup(
+    folder: Annotated[Path, typer.Argument(help="A new or empty folder.")],
+    store: StoreOption = DEFAULT_STORE,
+    json: JsonOption = False,
+) -> None:
+    """Copy a store, even while it is in use. The copy is a store."""
+    with open_engine(store) as engine:
+        steps = engine.backup(folder)
+    if json:
+        print_json({"folder": str(folder), "steps": steps})
+    else:
+        print_text(safe(f"Copied {count(steps, 'step')} to {folder}."))
+
+
+@app.command()
+def rebuild(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+    """Make the ledger anew from the journal."""
+    with open_engine(store) as engine:
+        engine.rebuild()
+        ((runs,),) = engine.sql("SELECT count(*) FROM runs")
+    if json:
+        print_json({"runs": runs})
+    else:
+        print_text(f"Rebuilt the ledger: {count(runs, 'run')}.")
