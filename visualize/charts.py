@@ -23,7 +23,7 @@ from bt_decision.visualize.scene import (
     svg_of,
 )
 from bt_decision.visualize.shapes import outline
-from bt_decision.visualize.text import text_width, wrap
+from bt_decision.visualize.text import clipped, text_width
 
 Format = Callable[[float], str]
 Series = Mapping[str, Sequence[float | None]]
@@ -50,7 +50,7 @@ def bars(title: str, labels: Sequence[str], series: Series, show: Format = numbe
     """Horizontal bars for amounts from 0 up: one row for each label, one bar for each series."""
     if not labels or not series:
         return ""
-    names = [(wrap(label, 30, 1) or ("",))[0] for label in labels[:_MOST_BARS]]
+    names = [clipped(label, 30) for label in labels[:_MOST_BARS]]
     values = [v for one in series.values() for v in one[:_MOST_BARS] if _is_known(v) and v]
     left = max(text_width(name, _TEXT) for name in names) + 10
     room = WIDTH - left - max((text_width(show(v), _TEXT) for v in values), default=0) - 20
@@ -167,7 +167,7 @@ def _key(
         return 6
     x, y = left, 4
     for index, name in enumerate(names):
-        text = (wrap(name, 30, 1) or ("",))[0]
+        text = clipped(name, 30)
         width = text_width(text, _TEXT) + 30
         if x + width > WIDTH and x > left:
             x, y = left, y + 18
@@ -207,7 +207,7 @@ def _x_labels(
     """As many as fit side by side. Returns the chart's height."""
     free = 0.0
     for x, name in ticks:
-        text = (wrap(name, 20, 1) or ("",))[0]
+        text = clipped(name, 20)
         half = text_width(text, 11) / 2
         middle = min(max(x, half), WIDTH - half)
         if middle - half >= free:

@@ -8,7 +8,7 @@ from bt_decision.visualize.layout import EDGE_TEXT, Placed
 from bt_decision.visualize.scene import FAINT, INK, MUTED, PAPER, Figure, Label, Move, Rect, Stroke
 from bt_decision.visualize.shapes import disc, inner_bars, outline
 from bt_decision.visualize.standing import Standing
-from bt_decision.visualize.text import text_width, wrap
+from bt_decision.visualize.text import clipped, text_width
 
 _GREEN, _AMBER, _RED, _BLUE, _TRAFFIC = "#1a7340", "#9a5b00", "#b3202c", "#1f57b0", "#6f8fb8"
 COLOURS = {
@@ -102,8 +102,8 @@ def box_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
     if word := box.change or standing.word:
         is_passing = standing.state == "waiting" and not standing.is_here
         is_solid = bool(change) or not (standing.is_earlier or is_passing or standing.runs)
-        short = wrap(word, 44, 1) or ("",)
-        figures += tag(rect.right - 6, rect.y - 3, change or standing.state, short[0], is_solid)
+        short = clipped(word, 44)
+        figures += tag(rect.right - 6, rect.y - 3, change or standing.state, short, is_solid)
     return tuple(figures)
 
 

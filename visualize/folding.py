@@ -11,10 +11,10 @@ from bt_decision.visualize.kinds import ROW
 from bt_decision.visualize.outline import Box, Outline, walk
 from bt_decision.visualize.settings import Line
 
-# About two pages. A flow with no more boxes than this is drawn whole.
-MOST_BOXES = 60
+# A flow of up to so many nodes is drawn whole. A larger one is folded to about two pages.
+MOST_UNFOLDED, _FOLDED_BOXES = 60, 32
 # Of a long row of siblings, so many stay in sight at its start and at its end.
-_ROW_START, _ROW_END, _LONG_ROW = 8, 3, 24
+_ROW_START, _ROW_END, _LONG_ROW = 3, 2, 24
 
 
 def fold_named(outline: Outline, paths: Set[str]) -> Outline:
@@ -26,7 +26,7 @@ def fold_to_fit(outline: Outline, wanted: frozenset[str], visited: frozenset[str
     """Open the way to every wanted or changed node. Then open what fits: visited nodes first, and
     shallow ones before deep ones."""
     pairs = list(walk(outline))
-    if len(pairs) <= MOST_BOXES:
+    if len(pairs) <= MOST_UNFOLDED:
         return outline
     kept: set[Box | None] = set()
     needed: set[Box | None] = set()
@@ -49,9 +49,9 @@ def fold_to_fit(outline: Outline, wanted: frozenset[str], visited: frozenset[str
     while queue:
         *_, depth, _, box = heapq.heappop(queue)
         children = box.children
-        if len(children) > _LONG_ROW and (depth or shown + len(children) > MOST_BOXES):
+        if shown + len(children) > _FOLDED_BOXES and (box in needed or len(children) > _LONG_ROW):
             children = _shortened(children, kept)
-        if box in needed or shown + len(children) <= MOST_BOXES:
+        if box in needed or shown + len(children) <= _FOLDED_BOXES:
             opened[box] = children
             shown += len(children)
             offer(children, depth + 1)

@@ -14,7 +14,7 @@ from bt_decision.visualize.text import text_width, wrap
 
 EDGE_TEXT = 11
 _LEAST_WIDTH, _ROW_GAP, _STUB, _LEAST_EDGE = 116, 22, 16, 20
-_NAME_CELLS, _LINE_CELLS, _LABEL_CELLS = 24, 30, 12
+_NAME_CELLS, _LINE_CELLS, _LABEL_CELLS = 24, 32, 12
 
 
 class Placed(NamedTuple):
@@ -43,13 +43,14 @@ def _contents(box: Box) -> _Contents:
     texts = [Label(0, 17, box.kind, 10, box.look.ink, "middle")]
 
     def add(lines: tuple[str, ...], like: Label) -> None:
-        for line in lines:
-            texts.append(like._replace(y=texts[-1].y + like.size + 3.5, text=line))
+        for index, line in enumerate(lines):
+            leading = 2 if index else 4.5
+            texts.append(like._replace(y=texts[-1].y + like.size + leading, text=line))
 
     add(wrap(box.name, _NAME_CELLS), Label(0, 0, "", 13, anchor="middle", bold=True))
     for line in box.lines:
         like = Label(0, 0, "", 11, anchor="middle", code=line.is_code, struck=line.is_gone)
-        add(wrap(line.text, _LINE_CELLS, 10 if line.is_code else 4), like)
+        add(wrap(line.text, _LINE_CELLS, 12 if line.is_code else 4, line.is_code), like)
     widest = max(text_width(t.text, t.size, t.bold, t.code) for t in texts)
     return _Contents(tuple(texts), round(widest) + 2 * END_DEPTH + 10, round(texts[-1].y) + 10)
 

@@ -58,7 +58,7 @@ def legend(
         [(mark.meaning, partial(_sample, mark)) for mark in marks],
     ]
     widest = max(text_width(text, _TEXT) for group in groups for text, _ in group)
-    columns = max(1, int(width // (_SAMPLE + 0.92 * widest)))
+    columns = max(1, int(width // (_SAMPLE + 0.96 * widest)))
     figures: list[Figure] = [Stroke(((0, top), (width, top)), RULE)]
     for group in filter(None, groups):
         top += 12

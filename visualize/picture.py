@@ -56,7 +56,7 @@ def _heading(lines: Sequence[str], width: float) -> Iterator[Label]:
     y = 0.0
     for index, line in enumerate(lines):
         like = Label(0, 0, "", 12, MUTED) if index else Label(0, 0, "", 16, bold=True)
-        for part in wrap(line, int(width / like.size / 0.6), 3):
+        for part in wrap(line, int(width / like.size / (0.58 if index else 0.68)), 3):
             y += like.size + (6 if y else 0)
             yield like._replace(y=y, text=part)
 

@@ -75,8 +75,10 @@ def _people(node: Node) -> Iterator[Line]:
 
 def _setting(node: Node, name: str, value: Any) -> Iterator[Line]:
     if isinstance(value, FunctionSpec):
-        call = f"{value.name}{'()' * (node.kind != 'Leaf')} {value.version or ''}".rstrip()
+        call = f"{value.name}{'()' * (node.kind != 'Leaf')}"
         yield Line(call if name in ("fn", "worker") else f"{name}: {call}", is_code=True)
+        if value.version:
+            yield Line(f"version {value.version}")
     elif name == "options":
         yield Line(" / ".join(value))
     elif name == "passing":

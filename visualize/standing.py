@@ -30,7 +30,7 @@ _WORDS: dict[str, dict[str, str]] = {
     "Rule": _YES_NO,
     "Decide": {"succeeded": "chosen"},
     "Boundary": {"succeeded": "passed", "failed": "ended"},
-    **{gate: {"succeeded": "passed", "failed": "refused or expired"} for gate in _GATES},
+    **{gate: {"succeeded": "passed", "failed": "not passed"} for gate in _GATES},
 }
 
 

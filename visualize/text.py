@@ -9,6 +9,7 @@ from rich.cells import cell_len, chop_cells
 from bt_decision.analysis.explanation.wording import shortened, visible
 
 _BREAKS = re.compile(r"[\t\n\r\u2028\u2029]+")
+_CLAUSES = re.compile(r" (?=and |or )")
 # Widths in ems, of the widest common sans-serif: the reader's own font is not known.
 _EMS = {
     **dict.fromkeys("ijlI.,:;'|! /·", 0.32),
@@ -40,14 +41,24 @@ def text_width(text: str, size: float, bold: bool = False, code: bool = False) -
 
 
 @lru_cache(maxsize=8192)
-def wrap(text: str, cells: int, most: int = 4) -> tuple[str, ...]:
-    """At most `most` lines of `cells` columns, where a Japanese character takes two."""
+def wrap(text: str, cells: int, most: int = 4, code: bool = False) -> tuple[str, ...]:
+    """At most `most` lines of `cells` columns, where a Japanese character takes two.
+
+    Code breaks before `and` and `or` where it can.
+    """
     lines: list[str] = []
-    for word in filter(None, printable(text).split(" ")):
-        if lines and cell_len(joined := f"{lines[-1]} {word}") <= cells:
+    line = printable(text)
+    for part in filter(None, _CLAUSES.split(line) if code else line.split(" ")):
+        if lines and cell_len(joined := f"{lines[-1]} {part.strip()}") <= cells:
             lines[-1] = joined
         else:
-            lines += chop_cells(word, cells)
+            lines += wrap(part, cells, most + 1) if code else chop_cells(part, cells)
     if len(lines) > most:
         lines[most - 1] += "…"
     return tuple(lines[:most])
+
+
+def clipped(text: str, cells: int) -> str:
+    """One line, of about so many columns at most."""
+    line = printable(text)
+    return line if cell_len(line) <= cells else f"{chop_cells(line, cells)[0]}…"

@@ -19,6 +19,7 @@ from bt_decision.visualize.standing import Standing, Visits
 if TYPE_CHECKING:
     from bt_decision.engine import Engine
 
+MOST_STEPS = 3_000
 _CODES = {name: code for code, name in events.TYPES.items()}
 
 
@@ -45,6 +46,11 @@ class Timeline:
 
     def __init__(self, engine: "Engine", run_id: str) -> None:
         self._engine = engine
+        if engine.get(run_id).state.seq >= MOST_STEPS:
+            raise InvalidInput(
+                f'Run "{run_id}" has more than {MOST_STEPS:,} steps, too many to go through tick '
+                "by tick. Draw it as it stands, or query its events."
+            )
         history = engine.history(run_id)
         self.run = history[-1]
         self.moments: list[Moment] = []
