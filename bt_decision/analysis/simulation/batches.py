@@ -1,6 +1,7 @@
 """Cases of any number and from any source, a batch at a time, with their ids and labels."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from enum import Enum
 from itertools import islice
 from os import PathLike
@@ -15,61 +16,86 @@ LARGEST = 4096
 _ABSENT = object()
 
 
+@dataclass
+class Window:
+    """A stretch of a list. A forked process has the list already, and needs only the span."""
+
+    source: Sequence[Any]
+    span: slice
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.source[self.span])
+
+
 class Batch(NamedTuple):
     """A case without an id has its position, from 0."""
 
-    cases: Sequence[Any]
+    cases: Iterable[Any]
     ids: Sequence[object]
     labels: Sequence[str | None] | None
 
 
-def batches(cases: Iterable[Any], id_field: str | None, labels: Labels) -> Iterator[Batch]:
+def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]:
     """They begin small, so that slow signals show progress and quick ones are soon compiled."""
-    if isinstance(cases, str | bytes | PathLike | Mapping | BaseModel) or not isinstance(
-        cases, Iterable
-    ):
+    is_single = isinstance(cases, str | bytes | PathLike | Mapping | BaseModel)
+    if is_single or not isinstance(cases, Iterable):
         raise InvalidInput(
             f"cases must be a list or an iterator of cases, not {cases!r:.60}. "
             "bt_decision.cases.read_cases reads a file."
         )
     if isinstance(labels, Mapping):
         raise InvalidInput("labels must be the name of a field, or a list in the cases' order.")
-    if hasattr(cases, "itertuples"):  # Iterating over a data frame gives its column names.
-        cases = cases.astype(object).where(cases.notna(), None).to_dict("records")  # type: ignore[attr-defined]
-    remaining, first, size = iter(cases), 0, 16
+    first = 0
     listed = None if labels is None or isinstance(labels, str) else iter(labels)
-    while chunk := list(islice(remaining, size)):
-        ids: Sequence[object] = range(first, first + len(chunk))
-        truths = None if listed is None else list(islice(listed, len(chunk)))
-        if truths is not None and len(truths) < len(chunk):
-            raise InvalidInput(
-                f"There are more cases than labels, which number {first + len(truths)}."
-            )
+    for chunk, sample in _chunks(cases):
+        ids: Sequence[object] = range(first, first + sample.size)
+        truths = None if listed is None else list(islice(listed, len(ids)))
+        if truths is not None and len(truths) < len(ids):
+            raise InvalidInput(f"There are more cases than the {first + len(truths):,} labels.")
         if isinstance(labels, str):
             truths = _column(chunk, labels, first)
         if id_field is not None:
             ids = _column(chunk, id_field, first)
-        if isinstance(chunk[0], tuple) or hasattr(chunk[0], "line"):
-            rows = [_row(row) for row in chunk] if not isinstance(chunk[0], BaseModel) else None
-            if rows:
-                ids, chunk = ids if id_field else [r.id for r in rows], [r.input for r in rows]
+        if sample.has_rows:
+            rows = [_row(row) for row in chunk]
+            ids, chunk = ids if id_field else [row.id for row in rows], [row.input for row in rows]
         yield Batch(chunk, ids, truths and list(map(label_text, truths)))
-        first, size = first + len(chunk), min(2 * size, LARGEST)
+        first += len(ids)
     if listed is not None and next(listed, _ABSENT) is not _ABSENT:
-        raise InvalidInput(f"There are more labels than cases, which number {first}.")
+        raise InvalidInput(f"There are more labels than the {first:,} cases.")
+
+
+class _Sample(NamedTuple):
+    size: int
+    # Whether they came from `read_cases` or `Engine.cases`, and carry their own ids.
+    has_rows: bool
+
+
+def _chunks(cases: Any) -> Iterator[tuple[Iterable[Any], _Sample]]:
+    if hasattr(cases, "itertuples"):  # Iterating over a data frame gives its column names.
+        cases = cases.astype(object).where(cases.notna(), None).to_dict("records")
+    first, size, remaining = 0, 16, iter(cases)
+    while True:
+        if isinstance(cases, list | tuple):
+            count, head = min(size, len(cases) - first), cases[first : first + 1]
+            chunk: Iterable[Any] = Window(cases, slice(first, first + count))
+        else:
+            chunk = head = list(islice(remaining, size))
+            count = len(head)
+        if not count:
+            return
+        yield chunk, _Sample(count, not isinstance(head[0], Mapping | BaseModel))
+        first, size = first + count, min(size + size // 2, LARGEST)
 
 
 def _row(row: Any) -> Any:
-    """A row that `read_cases` gave."""
-    if not hasattr(row, "input"):
-        raise InvalidInput(f"This is not a case: {row!s:.300}")
+    if not hasattr(row, "kept"):
+        raise InvalidInput(f"A case is a mapping or a model, and this is neither: {row!s:.300}")
     return row
 
 
-def _column(chunk: list[Any], name: str, first: int) -> list[Any]:
-    values = [
-        case.get(name, _ABSENT) if type(case) is dict else _cell(case, name) for case in chunk
-    ]
+def _column(chunk: Iterable[Any], name: str, first: int) -> list[Any]:
+    values = [c.get(name, _ABSENT) if type(c) is dict else _cell(c, name) for c in chunk]
     for position, value in enumerate(values, first):
         if value is _ABSENT:
             raise InvalidInput(f'Case {position} has no "{name}".')
@@ -77,9 +103,11 @@ def _column(chunk: list[Any], name: str, first: int) -> list[Any]:
 
 
 def _cell(case: Any, name: str) -> Any:
-    if isinstance(case, tuple) and hasattr(case, "kept"):
-        return case.kept[name] if name in case.kept else _cell(case.input, name)  # type: ignore[attr-defined]
-    return case.get(name, _ABSENT) if isinstance(case, Mapping) else getattr(case, name, _ABSENT)
+    if isinstance(case, Mapping):
+        return case.get(name, _ABSENT)
+    if isinstance(case, BaseModel):
+        return getattr(case, name, _ABSENT)
+    return case.kept[name] if name in _row(case).kept else _cell(case.input, name)
 
 
 def label_text(label: object) -> str | None:

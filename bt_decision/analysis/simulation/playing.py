@@ -52,9 +52,16 @@ class Stage:
         self.flow, self.seed, self.start = flow, seed, start
         self.end = None if until is None else start + duration_micros(until)
         self.sweep = max(duration_micros(sweep), 1)
-        self.responders = responders_of(flow.program, respond)
+        self._respond, self.responders = respond, responders_of(flow.program, respond)
+        # Cases that compete for a `once_per` claim must be taken in order, by one process.
+        self.has_claims = any(node.has_effect and node.expressions for node in flow.program.nodes)
         self.claims: dict[str, str] = {}
         self._read = {key for node in flow.program.nodes for key in _steering_reads(node)}
+
+    def for_flow(self, flow: Flow) -> "Stage":
+        stage = Stage(flow, self._respond, self.seed, self.start)
+        stage.end, stage.sweep, stage.claims = self.end, self.sweep, self.claims
+        return stage
 
     def subject(self, case_id: object, label: str | None) -> Subject:
         return Subject(f"{self.seed}\n{case_id}", label)
@@ -82,8 +89,8 @@ class ModelRun(VirtualRun):
         self._turns: dict[str, int] = {}
         self._asked: dict[int, int] = {}
 
-    def decide(self, case: object) -> Ending:
-        self.take("start", {"input": fields_of(self.stage.flow, self.run, case)})
+    def decide(self, fields: Fields) -> Ending:
+        self.take("start", {"input": fields})
         self.play(self.stage.end)
         return self.ending()
 

@@ -182,6 +182,8 @@ class SimulationReport(Summary):
         self.seed, self.start = seed, to_datetime(start)
         self.outcomes: list[str | None] = []
         self.statuses: list[str] = []
+        # How many cases were taken step by step. The others followed a path that was known.
+        self.stepped = 0
 
     def to_dict(self) -> Fields:
         return super().to_dict() | {"seed": self.seed, "start": self.start.isoformat()}

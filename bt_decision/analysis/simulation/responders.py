@@ -60,7 +60,7 @@ class Responder:
         )
 
     def _bind(self, fn: Callable[..., Any]) -> Call:
-        scope = self.node.program._scopes[self.node.number]
+        scope = self.node.scope
         try:
             function = Function(fn)
             supplied = [name for name in _SUPPLIED if scope.find(name) is None]

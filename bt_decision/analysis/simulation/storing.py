@@ -1,8 +1,9 @@
-"""A simulation's own store: the same journal and ledger, in a folder marked as holding no live run."""
+"""A simulation's own store: the same journal and ledger, in a folder marked as simulated."""
 
 from os import PathLike
 from pathlib import Path
 
+from bt_decision.core import limits
 from bt_decision.errors import InvalidInput, StoreError
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Moved, open_journal
@@ -32,9 +33,15 @@ class SimulationStore:
             mark.write_text("\n".join([*lines, entry, ""]), "utf-8")
         except OSError as error:
             raise StoreError(f"{store} cannot hold a simulation: {error.strerror}.") from None
-        self.prefix = f"{len(lines)}/" if len(lines) > 1 else ""
+        self._prefix = f"{len(lines)}/" if len(lines) > 1 else ""
         self._flow, self._journal = flow, open_journal(mark.parent)
         self._ledger = Ledger(self._journal)
+
+    def run_id(self, case_id: object) -> str:
+        text = f"{self._prefix}{case_id}"
+        if not (text.strip() and text.isprintable() and len(text) <= limits.ID_CHARACTERS):
+            raise InvalidInput(f"{text!r:.60} cannot be the id of a stored run.")
+        return text
 
     def save(self, commit: Commit) -> None:
         commit.flows.append((self._flow.version, self._flow.name, self._flow.stored))

@@ -1,0 +1,50 @@
+"""The paths that cases have taken through a flow, as a tree of probes with an ending at each leaf."""
+
+from typing import Any
+
+from bt_decision.analysis.simulation.tracing import Probe
+from bt_decision.analysis.simulation.virtual import Ending
+
+MOST_FORKS = 20_000
+_MOST_BRANCHES = 12
+
+
+class Fork:
+    """A probe and where each of its results leads; or an ending; or, with neither, the full step."""
+
+    __slots__ = ("branches", "ending", "probe", "size")
+
+    def __init__(self) -> None:
+        self.probe: Probe | None = None
+        self.ending: Ending | None = None
+        self.branches: list[tuple[Any, Fork]] = []
+        self.size = 1
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.branches) >= _MOST_BRANCHES
+
+    def learn(self, probes: list[tuple[Probe, Any]], ending: Ending | None) -> None:
+        """Add a path. It has no ending if the trace gave up after these probes."""
+        fork, passed, added = self, [], []
+        for probe, result in probes:
+            passed.append(fork)
+            fork.probe = probe
+            following = next((f for known, f in fork.branches if is_same(known, result)), None)
+            if following is None:
+                if fork.is_full:
+                    return
+                following = Fork()
+                fork.branches.append((result, following))
+                added.append(following)
+            fork = following
+        fork.ending = ending if fork.probe is None else None
+        for depth, earlier in enumerate(passed):
+            earlier.size += min(len(added), len(passed) - depth)
+
+
+def is_same(known: Any, result: Any) -> bool:
+    """Replies of 1 and True are equal, but a flow can tell them apart."""
+    if isinstance(known, tuple) and isinstance(result, tuple):
+        return known == result and type(known[1]) is type(result[1])
+    return bool(known == result)
