@@ -28,7 +28,7 @@ class Queries(Store):
     def label(
         self, run_id: str, outcome: str | None, by: str | None = None, reason: str | None = None
     ) -> None:
-        """Record the outcome that would have been right. It replaces any before; None removes it."""
+        """Record the outcome that would have been right. The latest counts; None removes it."""
         for error in self.label_many([(run_id, outcome)], by, reason).refused.values():
             raise error
 

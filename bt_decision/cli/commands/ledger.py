@@ -192,9 +192,8 @@ def _print_labelled(changed: int, unchanged: int, problems: list[str], json: boo
     else:
         for problem in problems[:_PROBLEMS_SHOWN]:
             print_note(safe(problem))
-        print_text(
-            f"{count(changed, 'label')} recorded, {unchanged:,} unchanged, {len(problems):,} refused."
-        )
+        others = f"{unchanged:,} unchanged, {len(problems):,} refused"
+        print_text(f"{count(changed, 'label')} recorded, {others}.")
     if problems:
         raise typer.Exit(Exit.FINDINGS)
 

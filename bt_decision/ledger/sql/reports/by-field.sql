@@ -21,20 +21,22 @@ WITH by_value AS (
     HAVING count(number) = count(value) AND count(DISTINCT number) > $bands
 ), banded AS (
     SELECT *, CASE WHEN number IS NOT NULL
-                   THEN (sum(runs) OVER (PARTITION BY flow ORDER BY number NULLS LAST) * $bands - 1) // total END AS band
+                   THEN (sum(runs) OVER (PARTITION BY flow ORDER BY number NULLS LAST) * $bands - 1) // total END AS rank
     FROM numbered LEFT JOIN numeric_flows USING (flow)
 ), cells AS (
-    SELECT flow, coalesce(band::VARCHAR, value) AS grp, outcome, min(number) AS low, max(number) AS high,
+    SELECT flow, coalesce(rank::VARCHAR, value) AS band, outcome, min(number) AS low, max(number) AS high,
            arg_min(value, coalesce(number, 0)) AS low_text, arg_max(value, coalesce(number, 0)) AS high_text,
            sum(runs) AS runs, sum(labelled) AS labelled, sum(bad) AS bad
     FROM banded GROUP BY ALL
+), named AS (
+    SELECT *, min(low) OVER same AS lowest, runs / sum(runs) OVER same AS share,
+           CASE WHEN lowest < max(high) OVER same
+                THEN arg_min(low_text, low) OVER same || ' to ' || arg_max(high_text, high) OVER same
+                ELSE low_text END AS value
+    FROM cells
+    WINDOW same AS (PARTITION BY flow, band)
 )
-SELECT flow,
-       CASE WHEN min(low) OVER same < max(high) OVER same
-            THEN arg_min(low_text, low) OVER same || ' to ' || arg_max(high_text, high) OVER same
-            ELSE low_text END AS value,
-       outcome, runs::BIGINT AS runs, round(runs / sum(runs) OVER same, 4) AS share,
+SELECT flow, value, outcome, runs::BIGINT AS runs, round(share, 4) AS share,
        labelled::BIGINT AS labelled, round(bad / nullif(labelled, 0), 4) AS bad_rate
-FROM cells
-WINDOW same AS (PARTITION BY flow, grp)
-ORDER BY flow, min(low) OVER same, value, outcome
+FROM named
+ORDER BY flow, lowest, value, outcome
