@@ -28,6 +28,12 @@ class CaseFileError(InvalidInput):
     code = "invalid_case_file"
 
 
+class UnknownFlow(InvalidInput):
+    """Neither the engine nor the store has a flow with this name."""
+
+    code = "unknown_flow"
+
+
 class UnknownRun(BTError):
     """The store has no run with this id."""
 
@@ -92,6 +98,12 @@ class StoreError(BTError):
     """The store cannot be opened, read or written. Nothing acknowledged was lost."""
 
     code = "store_error"
+
+
+class NoStore(StoreError):
+    """There is no store at that place, and the call would not create one."""
+
+    code = "no_store"
 
 
 class StoreBusy(StoreError):

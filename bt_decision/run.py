@@ -239,7 +239,8 @@ def _what(node: Node, wait: OpenWait) -> str:
     match wait.kind:
         case "human":
             quorum, votes = node.spec.quorum, len(detail.get("votes", ()))
-            count = "an answer" if quorum == 1 else f"{quorum} answers ({votes} given)"
+            count = "an answer" if quorum == 1 else f"{quorum} answers"
+            count += f" ({votes} given)" if votes else ""
             return f"{count} to {name} from {assignment.describe(detail['groups'])}"
         case "task":
             return f"the result of the task {name}"

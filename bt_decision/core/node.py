@@ -92,6 +92,7 @@ class Node(Behaviour):
     slot: str
     control_slot: str
     path: str
+    scope: Scope
     above: "Node | None"
     branches: "list[Node]"
     call: Callable[["Frame"], Reply]

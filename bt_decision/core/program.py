@@ -42,7 +42,6 @@ class Program:
         self.writers: dict[str, list[Node]] = {}
         self.contested: dict[str, list[str]] = {}
         self._paths: Counter[str] = Counter()
-        self._scopes: list[Scope] = []
         self._claims: dict[str, list[tuple[Node, str, Claim]]] = {}
 
         self._check_overlap()
@@ -56,7 +55,7 @@ class Program:
         self._assign_keys()
         for node in reversed(self.nodes):  # Children first: a parent may look at what they read.
             with self.blaming(node):
-                node.bind(self._scopes[node.number])
+                node.bind(node.scope)
         self.outcomes = list(dict.fromkeys(o for node in self.nodes for o in node.outcomes()))
         self.findings = [node for node in self.nodes if getattr(node.spec, "finding", False)]
         self.is_reactive = any(node.is_reactive for node in self.nodes)
@@ -120,7 +119,7 @@ class Program:
         node.call = node.advance_or_recover if recovers else node.advance
         self.nodes.append(node)
         self.named.setdefault(node.name, []).append(node)
-        self._scopes.append(scope)
+        node.scope = scope
         for name, claim in node.stores().items():
             self._claims.setdefault(scope.declare(name), []).append((node, name, claim))
         inner = node.inner_scope(scope)

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from blake3 import blake3
 
-from bt_decision.errors import InvalidInput, StoreError, did_you_mean
+from bt_decision.errors import InvalidInput, StoreError, UnknownFlow, did_you_mean
 from bt_decision.flow import Flow
 from bt_decision.journal import Journal
 
@@ -46,7 +46,7 @@ class Catalog:
         if found:
             versions = ", ".join(version[:8] for version in found)
             raise InvalidInput(f'"{name}" has several versions. Name one of {versions}.')
-        raise InvalidInput(f'No flow is called "{name}".{did_you_mean(name, known.values())}')
+        raise UnknownFlow(f'No flow is called "{name}".{did_you_mean(name, known.values())}')
 
     def _rebuild(self, version: str) -> Flow:
         stored = self._journal.spec(version)

@@ -8,6 +8,7 @@ from bt_decision.core.state import RunState
 from bt_decision.core.times import to_micros
 from bt_decision.engine.addressing import address, closed_error
 from bt_decision.engine.arguments import identifier, names, run_of, signature
+from bt_decision.engine.operations import offered
 from bt_decision.engine.store import Store
 from bt_decision.errors import Conflict, InvalidInput, NotAllowed, WaitClosed, did_you_mean
 from bt_decision.journal.index import ANYONE, NEVER, WaitRow
@@ -92,8 +93,8 @@ class Inbox(Store):
 
     def claim_task(self, queue: str, by: str) -> Wait | None:
         """Claim the most urgent unclaimed task of a queue, if there is one."""
-        for row in self._journal.waits("audience", f"queue:{queue}", page=8):
-            wait_id = f"{row.run_id}:{row.number}"
+        for run_id, number in offered(self._runner, f"queue:{identifier(queue, 'A queue')}"):
+            wait_id = f"{run_id}:{number}"
             try:
                 run = self.claim(wait_id, by)
             except (Conflict, WaitClosed):

@@ -13,7 +13,6 @@ from bt_decision.engine.runner import Cause, Runner
 from bt_decision.engine.store import Store
 from bt_decision.errors import InvalidInput
 from bt_decision.journal.commit import WaitKey
-from bt_decision.journal.index import WaitRow
 from bt_decision.run import Run
 
 
@@ -76,16 +75,21 @@ class Operations(Store):
 def _work(runner: Runner) -> Iterator[tuple[str, WaitKey | None]]:
     journal, now = runner.journal, runner.now()
     yield from ((key[0], key) for key in journal.lapsed_leases(now))
-    yield from ((run_id, None) for run_id in journal.due_runs(now))
-    yield from ((row.run_id, None) for row in servable(runner, "code:"))
+    yield from ((run_id, None) for run_id, _ in journal.reserving(journal.due_waits(now)))
+    yield from ((run_id, None) for run_id, _ in servable(runner, "code:"))
 
 
-def servable(runner: Runner, prefix: str) -> Iterator[WaitRow]:
+def servable(runner: Runner, prefix: str) -> Iterator[WaitKey]:
     """The code waits or tasks for which this process has the function."""
     for audience, version in runner.journal.audiences(prefix):
         _, _, number, role = audience.split(":")
         if runner.catalog.version(version).program.nodes[int(number)].calls[role].function:
-            yield from runner.journal.waits("audience", audience, page=16)
+            yield from offered(runner, audience)
+
+
+def offered(runner: Runner, audience: str) -> Iterator[WaitKey]:
+    rows = runner.journal.waits("audience", audience, page=16)
+    return runner.journal.reserving((row.run_id, row.number) for row in rows)
 
 
 def _nudge(runner: Runner, key: WaitKey | None, run: RunState) -> Cause | None:

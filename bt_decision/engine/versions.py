@@ -1,6 +1,6 @@
 """Runs on earlier versions of a flow: which are stranded, and moving them to another."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from bt_decision.core import events, migration
@@ -68,6 +68,7 @@ class Versions(Store):
         by: str | None = None,
         reason: str | None = None,
         dry_run: bool = False,
+        stop: Callable[[], bool] = lambda: False,
     ) -> list[Migration]:
         """Move unfinished runs of a flow's other versions to this one.
 
@@ -85,7 +86,7 @@ class Versions(Store):
         else:
             # A mistyped id is refused before anything moves.
             ids = [self._runner.load(run_id).id for run_id in names(run_ids, "A run's id")]
-        return [self._migrate(run_id, flow, signed, dry_run) for run_id in ids]
+        return [self._migrate(run_id, flow, signed, dry_run) for run_id in ids if not stop()]
 
     def _migrate(self, run_id: str, flow: Flow, signed: Fields, dry_run: bool) -> Migration:
         runner = self._runner

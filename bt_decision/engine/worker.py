@@ -36,7 +36,8 @@ class Worker:
 
     def run(self, *, until_idle: bool = False) -> None:
         """Work until `stop` is called or, with `until_idle`, until nothing is ready to be done."""
-        with ThreadPoolExecutor(self._room, "bt_decision-task") as pool:
+        listening = self._runner.journal.listening(self._news.set)
+        with listening, ThreadPoolExecutor(self._room, "bt_decision-task") as pool:
             while not self._stopping or self._busy:
                 self._news.clear()
                 was_busy = bool(self._busy)
@@ -61,10 +62,10 @@ class Worker:
     def _take_work(self, pool: ThreadPoolExecutor) -> bool:
         self._engine.sweep(stop=lambda: self._stopping)
         claimed = False
-        for row in servable(self._runner, "task:"):
+        for key in servable(self._runner, "task:"):
             if self._stopping or len(self._busy) >= self._room:
                 break
-            wait_id, key = f"{row.run_id}:{row.number}", (row.run_id, row.number)
+            wait_id = f"{key[0]}:{key[1]}"
             try:
                 run = address(self._runner, wait_id, "claim", ("task",), {"by": self.name})
             except (Conflict, WaitClosed, InvalidInput):

@@ -1,11 +1,12 @@
 """The journal's reads and writes, in SQL that every backend understands."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from bt_decision.core.record import WHOLE_EVERY, Step, read_payload
+from bt_decision.core.record import FORMAT, WHOLE_EVERY, Step, read_payload
 from bt_decision.errors import StoreError
 from bt_decision.journal.commit import Commit, WaitKey
 from bt_decision.journal.index import WaitRow
@@ -34,6 +35,8 @@ class Moved(Exception):
 class Journal(ABC):
     # Where the ledger file belongs, or None if it is to be kept in memory.
     folder: Path | None
+    # False where many machines share it. Then only those that ask questions keep a ledger.
+    is_local = True
 
     @abstractmethod
     def read(self, query: str, params: Row = ()) -> list[Row]:
@@ -60,7 +63,26 @@ class Journal(ABC):
         rows = self.read("SELECT payload FROM steps WHERE seq = 0 AND payload IS NOT NULL LIMIT 1")
         return "dry_run" in read_payload(rows[0][0]).events[0] if rows else None
 
+    def joined(self, expression: str, *, is_text: bool = False) -> str:
+        """SQL that joins a value of each selected step into one BLOB, a line each."""
+        return f"CAST(group_concat({expression}, char(10)) AS BLOB)"
+
+    def contains(self, column: str) -> str:
+        """SQL that tests whether a BLOB column contains the next parameter."""
+        return f"instr({column}, ?)"
+
+    def reserving(self, keys: Iterable[WaitKey]) -> Iterator[WaitKey]:
+        """These waits, less those that another worker is known to be dealing with."""
+        return iter(keys)
+
+    def listening(self, wake: Callable[[], None]) -> AbstractContextManager[None]:
+        """Meanwhile, call `wake` when there may be new work, where the backend can tell."""
+        return nullcontext()
+
     def commit(self, commit: Commit) -> None:
+        self.write(self.statements(commit))
+
+    def statements(self, commit: Commit) -> list[Statement]:
         statements: tuple[Statement, ...] = (
             ("INSERT INTO flows VALUES (?, ?, ?) ON CONFLICT DO NOTHING", commit.flows),
             (_INSERT_STEP, commit.steps),
@@ -79,7 +101,7 @@ class Journal(ABC):
             ("DELETE FROM claims WHERE claim = ?", commit.unclaimed),
             ("INSERT INTO claims VALUES (?, ?)", commit.claims),
         )
-        self.write([statement for statement in statements if statement[1]])
+        return [statement for statement in statements if statement[1]]
 
     def recent_steps(self, run_id: str) -> list[Step]:
         """Enough of a run's last steps to restore it, oldest first. Empty for an unknown run."""
@@ -156,14 +178,14 @@ class Journal(ABC):
             last = rows[0][0]
             yield last, rows[0][1]
 
-    def due_runs(self, now: int) -> Iterator[str]:
+    def due_waits(self, now: int) -> Iterator[WaitKey]:
         query = (
             "SELECT wake, run_id, number FROM waits WHERE wake <= ? "
             f"AND (wake, run_id, number) > (?, ?, ?) ORDER BY wake, run_id, number LIMIT {PAGE}"
         )
         after: Row = (-(2**63), "", 0)
         while rows := self.read(query, (now, *after)):
-            yield from (row[1] for row in rows)
+            yield from ((row[1], row[2]) for row in rows)
             after = rows[-1]
 
     def lapsed_leases(self, now: int) -> list[WaitKey]:
@@ -177,6 +199,13 @@ class Journal(ABC):
     def renew_leases(self, keys: Collection[WaitKey], until: int) -> None:
         update = "UPDATE leases SET until = ? WHERE run_id = ? AND number = ?"
         self.write([(update, [(until, *key) for key in keys])])
+
+
+def newer_format(where: object, version: int) -> StoreError:
+    return StoreError(
+        f"{where} has format {version}, and this version of bt_decision reads up to {FORMAT}. "
+        "Upgrade bt_decision. The store is untouched."
+    )
 
 
 def wait_order(row: WaitRow) -> tuple[int, int, str, int]:

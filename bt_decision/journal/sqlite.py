@@ -10,8 +10,8 @@ from pathlib import Path
 from threading import RLock
 
 from bt_decision.core.record import FORMAT
-from bt_decision.errors import StoreBusy, StoreError
-from bt_decision.journal.journal import Journal, Moved, Row, Statement
+from bt_decision.errors import NoStore, StoreBusy, StoreError
+from bt_decision.journal.journal import Journal, Moved, Row, Statement, newer_format
 
 FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
@@ -27,7 +27,7 @@ class SQLiteJournal(Journal):
         try:
             if self.path and not self.path.exists():
                 if not create:
-                    raise StoreError(f'There is no store in "{fspath(store)}".')
+                    raise NoStore(f'There is no store in "{fspath(store)}".')
                 # Cases are personal data, so a new folder is its owner's alone.
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._db = self.connect()
@@ -76,10 +76,7 @@ class SQLiteJournal(Journal):
         if tables and application != _APPLICATION_ID:
             raise StoreError(f"{self.path} is not a bt_decision journal.")
         if version > FORMAT:
-            raise StoreError(
-                f"{self.path} has format {version}, and this version of bt_decision reads up to "
-                f"{FORMAT}. Upgrade bt_decision. The store is untouched."
-            )
+            raise newer_format(self.path, version)
         return not tables
 
     def read(self, query: str, params: Row = ()) -> list[Row]:
