@@ -1,24 +1,19 @@
 """check: what is wrong with a flow that can still be built."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from operator import eq
 from typing import Literal
 
-from bt_decision.analysis.proof import data_flow, solver
+from bt_decision.analysis.proof import data_flow
 from bt_decision.analysis.proof.budget import DEFAULT_BUDGET, Budget, Undecided
 from bt_decision.analysis.proof.conditions import Alternatives
 from bt_decision.analysis.proof.counterexample import Counterexample, one_line, quoted, tell
-from bt_decision.analysis.proof.happenings import Happening, Kind
+from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
 from bt_decision.analysis.proof.machine import Machine
+from bt_decision.analysis.proof.reach import CLASHES, FAILS, HOLDS, TICKED, UNDECIDED, Reach
 from bt_decision.analysis.proof.search import (
     Goal,
     Search,
-    Way,
-    requirements_of,
-    survey,
-    unroll,
 )
 from bt_decision.core.node import Node
 from bt_decision.flow import Flow
@@ -77,10 +72,6 @@ def _is_correction(happening: Happening) -> bool:
 class _Checker:
     def __init__(self, machine: Machine) -> None:
         self.machine, self.program = machine, machine.program
-        # The likeliest way to each event if facts never clashed, and the events known to be real.
-        self.ways: dict[Hashable, Way] = {}
-        self.real: set[Hashable] = set()
-        self.dead: list[Node] = []
 
     def problems(self) -> Iterator[Problem]:
         program = self.program
@@ -100,9 +91,7 @@ class _Checker:
         actions = [node for node in program.root.subtree() if _could_ignore_outcome(node)]
 
         self.machine.watch(())
-        for happening, way in survey(self.machine):
-            for event in _events(happening):
-                self.ways.setdefault(event, way)
+        self.reach = Reach(self.machine)
         yield from self._dead_branches()
         yield from filter(None, map(self._unmet, doubtful))
         yield from self._lack_of_outcome()
@@ -117,42 +106,22 @@ class _Checker:
             for writer in self.program.writers[key]
         )
 
-    def _is_possible(self, event: Hashable, search: Search) -> bool:
-        if event not in self.real and event in self.ways:
-            happenings = unroll(self.ways[event])
-            if solver.satisfy(requirements_of(happenings)[1], self.machine.budget) is None:
-                path = search.run()
-                happenings = path.happenings if path else []
-            self.real.update(event for happening in happenings for event in _events(happening))
-        return event in self.real
-
     def _dead_branches(self) -> Iterator[Problem]:
-        machine, found = self.machine, {}
-        # The last nodes first, since a path to one shows that many before it are reached.
-        for node in reversed(self.program.nodes):
-            if machine.covered_by.get(node, node) is not node:
-                continue
-            if node in machine.models and machine.models[node].tests:
-                holding = Search(machine, Goal(Kind.TESTED, node, lambda verdict: verdict.holds))
-                if self._is_possible(("holds", node), holding):
-                    continue
-                found[node] = _never_holds(node, holding)
-            reaching = Search(machine, Goal(Kind.TICKED, node))
-            if not self._is_possible(("ticked", node), reaching):
-                found[node] = Problem("unreachable", node.path, _why_unreached(node, reaching))
-        for node in reversed(found):
-            if not any(self._follows_from(dead, node, found) for dead in self.dead):
-                yield found[node]
-            self.dead.append(node)
+        machine, explained = self.machine, set()
+        for node in self.program.nodes:
+            is_open = node not in explained and machine.covered_by.get(node, node) is node
+            if is_open and (problem := self._deadness(node)):
+                explained.update(_cut_off_by(node, problem))
+                yield problem
 
-    def _follows_from(self, dead: Node, node: Node, found: dict[Node, Problem]) -> bool:
-        """One finding is enough for a dead node, what it holds and what only it leads to."""
-        if found[node].code != "unreachable":
-            return False
-        is_blocked = found[dead].code == "unreachable" or (
-            dead.kind != "Boundary" and dead.above is not None and dead.above.kind == "Sequence"
-        )
-        return dead.contains(node) or (is_blocked and dead.above is node.above is not None)
+    def _deadness(self, node: Node) -> Problem | None:
+        model, problem = self.machine.models.get(node), None
+        if model and model.tests:
+            if (tests := self.reach.obstacles(HOLDS, node)) is None:
+                return None
+            problem = _never_holds(node, tests)
+        tests = self.reach.obstacles(TICKED, node)
+        return problem if tests is None else _unreachable(node, tests)
 
     def _unmet(self, need: data_flow.Need) -> Problem | None:
         reader, key = need
@@ -189,20 +158,18 @@ class _Checker:
             return _is_correction(happening) or not (node is None or program.root.contains(node))
 
         cases: list[tuple[str, Callable[[Happening], bool], str]] = [
-            ("failed", leaves_root, "its root can fail. End each selector with a Decide"),
-            ("undecided", _is_correction, "it can complete undecided. Put a Decide on every path"),
+            (FAILS, leaves_root, "its root can fail. End each selector with a Decide"),
+            (UNDECIDED, _is_correction, "it can complete undecided. Put a Decide on every path"),
         ]
         for ending, avoids, message in cases if program.outcomes else ():
-            goal = Goal(Kind.FINISHED, None, partial(_ends_as, ending), avoids=avoids)
-            if ending in self.ways and (path := Search(self.machine, goal).run()):
+            if path := self.reach.path((ending, None), avoids):
                 example = tell(path, None, "The run ends with no outcome")
                 text = f'Flow "{program.name}" can end with no outcome: {message}.'
                 yield Problem("no_outcome", program.root.path, text, example)
 
     def _clashes(self) -> Iterator[Problem]:
         for node in self.program.nodes:
-            goal = Goal(Kind.CLASHED, node, avoids=_is_correction)
-            if ("clashes", node) in self.ways and (path := Search(self.machine, goal).run()):
+            if path := self.reach.path((CLASHES, node), _is_correction):
                 earlier = path.happenings[-1].detail
                 message = (
                     f'{_title(node)} can be reached when the outcome is "{earlier}", and then '
@@ -215,10 +182,7 @@ class _Checker:
         under = [
             outcome
             for outcome in self.program.outcomes
-            if ("ticked", head, outcome) in self.ways
-            and Search(
-                self.machine, Goal(Kind.TICKED, head, partial(eq, outcome), avoids=_is_correction)
-            ).run()
+            if self.reach.path((f"{TICKED} {outcome}", head), _is_correction)
         ]
         if len(under) < 2:
             return None
@@ -229,44 +193,38 @@ class _Checker:
         return Problem("action_ignores_outcome", action.path, message)
 
 
-def _events(happening: Happening) -> Sequence[Hashable]:
-    kind, node, detail = happening
-    if kind is Kind.TICKED:
-        return ("ticked", node), ("ticked", node, detail)
-    if kind is Kind.TESTED and detail.holds:
-        return [("holds", node)]
-    if kind is Kind.CLASHED:
-        return [("clashes", node)]
-    if kind is Kind.FINISHED:
-        return [ending for ending in ("failed", "undecided") if _ends_as(ending, detail)]
-    return ()
-
-
-def _ends_as(ending: str, detail: tuple[str, str | None]) -> bool:
-    return detail[0] == "failed" if ending == "failed" else detail == ("completed", None)
-
-
 def _either(words: Sequence[str]) -> str:
     return " or ".join(f'"{word}"' for word in words)
 
 
-def _blockers(node: Node, search: Search) -> str:
-    others = sorted((n for n in search.blockers if n is not node), key=lambda n: n.number)
-    named = [f"{_title(other)} ({search.blockers[other].text})" for other in others[:3]]
-    return ", ".join(named) + (f" and {len(others) - 3} more" if len(others) > 3 else "")
+def _blockers(node: Node, tests: dict[Node, Verdict]) -> str:
+    others = sorted((other for other in tests if other is not node), key=lambda n: n.number)
+    if len(others) > 3:
+        return f"the {len(others)} tests from {_title(others[0])} to {_title(others[-1])}"
+    return " and ".join(f"{_title(other)} ({tests[other].text})" for other in others)
 
 
-def _never_holds(node: Node, search: Search) -> Problem:
+def _never_holds(node: Node, tests: dict[Node, Verdict]) -> Problem:
     what = f"{_title(node)} ({node.expressions[0].text}) never holds"
-    if blockers := _blockers(node, search):
-        message = f"{what}: {blockers} before it leaves no such case. Reorder or remove them."
+    if blockers := _blockers(node, tests):
+        message = f"{what}: no such case gets past {blockers}. Reorder them, or remove it."
         return Problem("shadowed", node.path, message)
     return Problem("never_holds", node.path, f"{what} for any case that reaches it.")
 
 
-def _why_unreached(node: Node, search: Search) -> str:
-    blockers = _blockers(node, search)
-    return f"{_title(node)} is never reached{blockers and ', because of '}{blockers}."
+def _unreachable(node: Node, tests: dict[Node, Verdict]) -> Problem:
+    blockers = _blockers(node, tests)
+    because = f": no case gets to it past {blockers}" if blockers else ""
+    return Problem("unreachable", node.path, f"{_title(node)} is never reached{because}.")
+
+
+def _cut_off_by(node: Node, problem: Problem) -> list[Node]:
+    """One finding is enough for a dead node, what it holds, and what only it leads to."""
+    above, is_reached = node.above, problem.code != "unreachable"
+    ordered = ("Sequence",) if is_reached else ("Sequence", "Selector")
+    if above is None or above.kind not in ordered or (is_reached and node.kind == "Boundary"):
+        return node.subtree()
+    return node.program.nodes[node.number : above.end]
 
 
 def _could_ignore_outcome(action: Node) -> bool:

@@ -269,7 +269,7 @@ class _Reader:
                 return _negated(self.compare(left, positive(), right))
         if isinstance(op, ast.Is):
             return self.absence(left, whole)
-        kind: type = type(op)
+        kind = type(op)
         if kind is not ast.In and not self.open_keys(left):
             left, right, kind = right, left, _MIRRORED.get(kind, kind)
         if kind is not ast.In and self.open_keys(right):
@@ -296,7 +296,7 @@ class _Reader:
 
         return self.atom(left, value, ordered, None)
 
-    def order(self, left: ast.expr, kind: type, right: ast.expr) -> Part:
+    def order(self, left: ast.expr, kind: type[ast.cmpop], right: ast.expr) -> Part:
         """One variable for each pair of values: the first is less, equal, greater or neither."""
         if ast.unparse(left) > ast.unparse(right):
             left, right, kind = right, left, _MIRRORED.get(kind, kind)

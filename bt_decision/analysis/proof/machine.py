@@ -14,7 +14,7 @@ from bt_decision.analysis.proof.conditions import Facts
 from bt_decision.analysis.proof.happenings import Happening, Kind
 from bt_decision.analysis.proof.stand_ins import Covered, Model, Work, remake, trial_of
 from bt_decision.analysis.proof.trial import Choices, Pause, Trial
-from bt_decision.core import corrections
+from bt_decision.core import corrections, ticking
 from bt_decision.core.frame import Frame
 from bt_decision.core.node import Node, Renewal
 from bt_decision.core.state import FINISHED, OpenWait
@@ -96,7 +96,6 @@ class Machine:
         for node in followers:
             remake(node, is_stock=False, branches=[])
         self.facts.close()
-        self._enders = [m for m in self.models.values() if type(m).endings is not Model.endings]
         self._everything = {"", *(key for node in program.nodes for key in node.reads)}
         self._has_effects = any(node.has_effect for node in program.nodes)
         # Which node decided matters only to deciders that are ticked again or tried again.
@@ -142,13 +141,17 @@ class Machine:
             return moves
         moves.append(_resume)
         moves += [partial(_wake, wait) for wait in state.waits.values() if wait.kind == "timer"]
-        for model in self._enders:
-            moves += [partial(_end, end) for end in model.endings(state.memory, state.waits)]
+        program, phase = self.program, state.memory.get("phase", ticking.ROOT)
+        trees = program.root, program.on.get(state.outcome or ""), program.always, None
+        for node in map(program.at, sorted(state.running)):
+            if (tree := trees[phase]) is not None and tree.contains(node):
+                endings = self.models[node].endings(state.memory, state.waits)
+                moves += [partial(_end, end) for end in endings]
         return moves
 
     def _correct(self, frame: Frame) -> None:
         run = trial_of(frame)
-        oddity = 40 if run.memory.get("phase") == 3 else 8
+        oddity = 40 if run.memory.get("phase") == ticking.DONE else 8
         run.tell(None, "A fact is corrected, and the run starts again from its root", oddity)
         run.log(Kind.CORRECTED)
         corrections.restart(frame, self._everything)

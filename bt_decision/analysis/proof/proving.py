@@ -108,7 +108,7 @@ class _Claim:
             try:
                 if not isinstance(text, str):
                     raise FlowError("it must be an expression in a string.")
-                expression = Expression(text, program._scopes[self.node.number])
+                expression = Expression(text, self.node.scope)
                 if unknown := set(expression.outcomes) - set(program.outcomes):
                     raise FlowError(f'nothing produces the outcome "{min(unknown)}".')
             except FlowError as error:

@@ -5,30 +5,36 @@ contradict each other, it learns to tell just those apart and searches again. So
 more than the question needs, and when it finds no path, there is none.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import count
+from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from bt_decision.analysis.proof import solver
 from bt_decision.analysis.proof.budget import Undecided
-from bt_decision.analysis.proof.conditions import Alternatives
+from bt_decision.analysis.proof.conditions import Alternative, Alternatives, meet
 from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
+from bt_decision.analysis.proof.lifetimes import (
+    ACTED,
+    CHANGING,
+    Settled,
+    Version,
+    changes,
+    lasts,
+    may_arrive,
+    requirements_of,
+    settled_after,
+)
 from bt_decision.analysis.proof.machine import Machine
-from bt_decision.analysis.proof.variables import ABSENT, PRESENT, Presence, Variable
+from bt_decision.analysis.proof.variables import ABSENT, Presence, Variable
 from bt_decision.core.node import Node
 
-# A variable, and how many times it has changed on a path.
-Version = tuple[Variable, int]
-# The stored keys that have lasting values, and _ACTED once an effect may have begun.
-Settled = frozenset[str]
 # The way to the start of an edge, and the happenings on that edge.
 Way: TypeAlias = "tuple[Way, Sequence[Happening]] | None"
-_ACTED = ""
-_CHANGING = frozenset(
-    {Kind.STORED, Kind.UNSETTLED, Kind.CORRECTED, Kind.RESTED, Kind.AWAITED, Kind.ACTED}
-)
+# What an oddity and a likely contradiction add to the length of a path.
+_ODD, _DOUBTFUL = 1_000, 900
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,15 @@ class Path(NamedTuple):
 
     happenings: list[Happening]
     values: dict[Version, int]
+
+
+class Sighting(NamedTuple):
+    """A happening and a way to it. The way `is_sure` if facts that suit it are known already."""
+
+    cost: int
+    happening: Happening
+    way: Way
+    is_sure: bool
 
 
 @dataclass
@@ -87,11 +102,11 @@ class Search:
             self.cells[variable] = [part for c in cells for part in (c & mask, c & ~mask) if part]
 
 
-def survey(machine: Machine) -> list[tuple[Happening, Way]]:
+def survey(machine: Machine) -> list[Sighting]:
     """All that can happen if facts never clash, likeliest first, each with a way to it."""
-    seen: list[tuple[Happening, Way]] = []
+    seen: list[Sighting] = []
     _Walk(Search(machine, Goal(None))).find(seen)
-    return seen
+    return sorted(seen, key=itemgetter(0))
 
 
 def unroll(way: Way) -> list[Happening]:
@@ -102,63 +117,22 @@ def unroll(way: Way) -> list[Happening]:
     return [happening for part in reversed(parts) for happening in part]
 
 
-def _settled_after(settled: Settled, happening: Happening) -> Settled:
-    match happening.kind:
-        case Kind.STORED:
-            return settled | happening.detail  # type: ignore[no-any-return]
-        case Kind.UNSETTLED:
-            return settled - happening.detail  # type: ignore[no-any-return]
-        case Kind.ACTED:
-            return settled | {_ACTED}
-        case Kind.CORRECTED:
-            return settled & {_ACTED}
-    return settled
+class _Guess(NamedTuple):
+    """Facts that suit a path so far. They steer the search clear of needless contradictions."""
 
+    masks: Alternative
+    doubts: int
 
-def _changes(variable: Variable, happening: Happening) -> bool:
-    if happening.kind in (Kind.STORED, Kind.UNSETTLED):
-        return not variable.keys.isdisjoint(happening.detail)
-    return happening.kind is Kind.CORRECTED or (happening.kind is Kind.RESTED and variable.grows)
-
-
-def _may_arrive(variable: Variable, happening: Happening, settled: Settled) -> bool:
-    """A new fact restarts a run that has seen it absent, unless an action relied on that."""
-    if not isinstance(variable, Presence) or variable.stored:
-        return False
-    if happening.kind is Kind.AWAITED:
-        return not variable.keys.isdisjoint(happening.detail)
-    return happening.kind is Kind.RESTED and _ACTED in settled
-
-
-def _lasts(variable: Variable, settled: Settled) -> bool:
-    return variable.is_lasting and variable.stored <= settled
-
-
-def requirements_of(
-    happenings: Iterable[Happening],
-) -> tuple[list[Happening], list[list[dict[Version, int]]]]:
-    """What a path requires of the facts, and the happening behind each requirement."""
-    versions: dict[Variable, int] = {}
-    settled: Settled = frozenset()
-    sources, requirements = [], []
-    for happening in happenings:
+    def after(self, happening: Happening) -> "_Guess":
+        masks, doubts = self
         if happening.kind is Kind.TESTED:
-            ways: Alternatives = happening.detail.alternatives
-            for variable in {variable for way in ways for variable in way}:
-                versions[variable] = versions.get(variable, 0) + (not _lasts(variable, settled))
-            sources.append(happening)
-            requirements.append([{(v, versions[v]): m for v, m in way.items()} for way in ways])
-        elif happening.kind in _CHANGING:
-            settled = _settled_after(settled, happening)
-            for variable, version in versions.items():
-                if _changes(variable, happening):
-                    versions[variable] += 1
-                elif _may_arrive(variable, happening, settled):
-                    old, new = (variable, version), (variable, version + 1)
-                    versions[variable] += 1
-                    sources.append(happening)
-                    requirements.append([{old: PRESENT, new: PRESENT}, {old: ABSENT}])
-    return sources, requirements
+            for way in happening.detail.alternatives:
+                if (both := meet(masks, way)) is not None:
+                    return _Guess(both, doubts)
+            return _Guess(masks, doubts + 1)
+        if happening.kind is Kind.CORRECTED:
+            return _Guess({}, doubts)
+        return self
 
 
 class _Knowledge(NamedTuple):
@@ -176,36 +150,41 @@ class _Walk:
         self.unless = frozenset(search.goal.unless)
         self.relevant = frozenset(key for variable in self.variables for key in variable.stored)
         if any(isinstance(variable, Presence) for variable in self.variables):
-            self.relevant |= {_ACTED}
+            self.relevant |= {ACTED}
         self._coarse: dict[int, set[tuple[int, ...]]] = {}
         self._kept: list[Alternatives] = []
 
-    def find(self, passing: list[tuple[Happening, Way]] | None = None) -> Way:
+    def find(self, passing: list[Sighting] | None = None) -> Way:
         """The least odd way to the goal, or None. `passing` collects all that is met on the way."""
         machine, order, avoids = self.machine, count(), self.goal.avoids
         kind, node = self.goal.kind, self.goal.node
         blank = _Knowledge(frozenset(), frozenset(), tuple(v.full for v in self.variables))
-        queue: list[tuple[int, int, Any, Any, Way]] = [(0, -1, machine.start, blank, None)]
+        queue: list[tuple[int, int, Any, Any, Way, _Guess]] = [
+            (0, -1, machine.start, blank, None, _Guess({}, 0))
+        ]
         seen = set()
         while queue:
-            cost, _, state, known, before = heappop(queue)
+            cost, _, state, known, before, likely = heappop(queue)
             if state is None:
                 return before
             if (state.number, known) in seen:
                 continue
             seen.add((state.number, known))
             edges = machine.edges(state)
-            machine.budget.spend(len(edges) / 10)
+            machine.budget.spend(len(edges) * (3 + len(self.variables)) / 30)
             for happenings, oddity, target in edges:
                 possible: Sequence[_Knowledge] = [known]
-                further = cost + 1 + 10 * oddity
+                further, guess = cost + 1 + _ODD * oddity, likely
                 for position, happening in enumerate(happenings, 1):
+                    doubts, guess = guess.doubts, guess.after(happening)
+                    further += _DOUBTFUL * (guess.doubts - doubts)
                     if passing is not None:
-                        passing.append((happening, (before, happenings[:position])))
+                        way = before, happenings[:position]
+                        passing.append(Sighting(further, happening, way, not guess.doubts))
                     is_candidate = happening.kind is kind and happening.node is node
                     if is_candidate and (checks := self._meets(happening, possible)) is not None:
                         end = before, (*happenings[:position], *checks)
-                        heappush(queue, (further, next(order), None, None, end))
+                        heappush(queue, (further, next(order), None, None, end, guess))
                     possible = [new for old in possible for new in self._after(old, happening)]
                     if not possible or (avoids and avoids(happening)):
                         break
@@ -213,7 +192,7 @@ class _Walk:
                     way = before, happenings
                     for new in possible:
                         if (target.number, new) not in seen:
-                            heappush(queue, (further, next(order), target, new, way))
+                            heappush(queue, (further, next(order), target, new, way, guess))
         return None
 
     def _meets(
@@ -245,13 +224,13 @@ class _Walk:
                 return [_Knowledge(passed - {happening.node}, settled, masks)]
         if kind is Kind.CORRECTED:
             passed = frozenset(node for node in passed if node.has_effect)
-        elif not masks or kind not in _CHANGING:
+        elif not masks or kind not in CHANGING:
             return [known]
-        settled = _settled_after(settled, happening) & self.relevant
+        settled = settled_after(settled, happening) & self.relevant
         masks = tuple(
             variable.full
-            if _changes(variable, happening)
-            or (mask & ABSENT and _may_arrive(variable, happening, settled))
+            if changes(variable, happening)
+            or (mask & ABSENT and may_arrive(variable, happening, settled))
             else mask
             for variable, mask in zip(self.variables, masks, strict=True)
         )
@@ -271,5 +250,5 @@ class _Walk:
             masks = [old & new for old, new in zip(known.masks, way, strict=True)]
             if all(masks):
                 pairs = zip(self.variables, masks, strict=True)
-                found.add(tuple(m if _lasts(v, known.settled) else v.full for v, m in pairs))
+                found.add(tuple(m if lasts(v, known.settled) else v.full for v, m in pairs))
         return [known._replace(masks=masks) for masks in sorted(found)]

@@ -1,73 +1,103 @@
 """Whether facts exist that meet some requirements, and if none do, which requirements clash."""
 
 from collections.abc import Hashable, Sequence
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from bt_decision.analysis.proof.budget import Budget
 
 V = TypeVar("V", bound=Hashable)
-# It is met if one of its alternatives is: each variable that this names has a value in its mask.
+# It is met if one of its ways is: each variable that the way names has a value in its mask.
 Requirement = Sequence[dict[V, int]]
+
+
+class _Table(Generic[V]):
+    """Each way is one bit of a long integer, and each requirement a run of them under a guard bit.
+
+    Taking one from every run at once borrows the guards of just those runs that are empty.
+    """
+
+    def __init__(self, requirements: Sequence[Requirement[V]]) -> None:
+        self.ways: dict[int, dict[V, int]] = {}
+        self.runs: dict[int, int] = {}
+        self.uses: dict[V, dict[int, int]] = {}
+        self.firsts = self.guards = 0
+        self._excluded: dict[tuple[V, int], int] = {}
+        bit = 1
+        for requirement in requirements:
+            first = bit
+            for way in requirement:
+                self.ways[bit.bit_length()] = way
+                for variable, mask in way.items():
+                    uses = self.uses.setdefault(variable, {})
+                    uses[mask] = uses.get(mask, 0) | bit
+                bit <<= 1
+            self.firsts, self.guards = self.firsts | first, self.guards | bit
+            self.runs[bit.bit_length()] = bit - first
+            bit <<= 1
+        self.every_way = (bit - 1) & ~self.guards
+
+    def filled(self, ways: int) -> int:
+        """The guards of the requirements that have one of these ways."""
+        return ((ways | self.guards) - self.firsts) & self.guards
+
+    def but_one(self, ways: int) -> int:
+        """These ways without the first of each requirement."""
+        return ways & ((ways | self.guards) - self.firsts)
+
+    def excluded(self, variable: V, mask: int) -> int:
+        if (variable, mask) not in self._excluded:
+            uses = self.uses[variable].items()
+            self._excluded[variable, mask] = sum(bits for own, bits in uses if not own & mask)
+        return self._excluded[variable, mask]
+
+    def take(self, way: int, masks: dict[V, int], alive: int) -> int:
+        for variable, mask in self.ways[way.bit_length()].items():
+            masks[variable] = masks.get(variable, -1) & mask
+            alive &= ~self.excluded(variable, masks[variable])
+        return alive
+
+    def propagate(self, masks: dict[V, int], alive: int, done: int) -> tuple[int, int]:
+        """Take every way that is the last of its requirement. No way is alive after a clash."""
+        while self.filled(alive) == self.guards:
+            forced = self.guards & ~self.filled(self.but_one(alive)) & ~done
+            if not forced:
+                return alive, done
+            done |= 1 << forced.bit_length() - 1
+            alive = self.take(alive & self.runs[forced.bit_length()], masks, alive)
+        return 0, done
 
 
 def satisfy(requirements: Sequence[Requirement[V]], budget: Budget) -> dict[V, int] | None:
     """Masks within which any values meet every requirement, or None if there are none."""
-    budget.spend(len(requirements) / 100)
-    ordered = sorted(requirements, key=len)
-    if (masks := _first_fit(ordered)) is not None:
-        return masks
-    pending: list[tuple[dict[V, int], Sequence[Requirement[V]]]] = [({}, ordered)]
+    if not requirements:
+        return {}
+    budget.spend(0.2 + len(requirements) / 30)
+    table = _Table(requirements)
+    pending: list[tuple[dict[V, int], int, int]] = [({}, table.every_way, 0)]
     while pending:
-        masks, open_ones = pending.pop()
-        left = _propagate(masks, open_ones, budget)
-        if left is None:
+        budget.spend(0.2)
+        masks, alive, done = pending.pop()
+        alive, done = table.propagate(masks, alive, done)
+        if not alive:
             continue
-        if not left:
+        # Try the lowest value of each variable, and branch only on a requirement that this breaks.
+        met = alive
+        for variable, uses in table.uses.items():
+            mask = masks.get(variable) or next(iter(uses))
+            met &= ~table.excluded(variable, mask & -mask)
+        broken = table.guards & ~table.filled(met)
+        if not broken:
+            for run in table.runs.values():
+                table.take(met & run, masks, alive)
             return masks
-        first, *rest = sorted(left, key=len)
-        pending += [(dict(masks), [[way], *rest]) for way in reversed(first)]
+        narrowest = broken & ~table.filled(table.but_one(table.but_one(alive))) or broken
+        run = table.runs[narrowest.bit_length()]
+        choices = alive & run
+        while choices:
+            way = 1 << choices.bit_length() - 1
+            pending.append((dict(masks), alive & ~run | way, done))
+            choices ^= way
     return None
-
-
-def _fits(masks: dict[V, int], way: dict[V, int]) -> bool:
-    return all(masks.get(variable, -1) & mask for variable, mask in way.items())
-
-
-def _narrow(masks: dict[V, int], way: dict[V, int]) -> None:
-    for variable, mask in way.items():
-        masks[variable] = masks.get(variable, -1) & mask
-
-
-def _first_fit(requirements: Sequence[Requirement[V]]) -> dict[V, int] | None:
-    masks: dict[V, int] = {}
-    for requirement in requirements:
-        way = next((way for way in requirement if _fits(masks, way)), None)
-        if way is None:
-            return None
-        _narrow(masks, way)
-    return masks
-
-
-def _propagate(
-    masks: dict[V, int], requirements: Sequence[Requirement[V]], budget: Budget
-) -> list[Requirement[V]] | None:
-    """Apply each requirement that has one way left. Gives those that are still open."""
-    while True:
-        budget.spend(len(requirements) / 50)
-        left: list[Requirement[V]] = []
-        is_narrower = False
-        for requirement in requirements:
-            ways = [way for way in requirement if _fits(masks, way)]
-            if not ways:
-                return None
-            if len(ways) == 1:
-                _narrow(masks, ways[0])
-                is_narrower = True
-            elif all(any(masks.get(v, -1) & ~mask for v, mask in way.items()) for way in ways):
-                left.append(ways)
-        if not is_narrower:
-            return left
-        requirements = left
 
 
 def clash(requirements: Sequence[Requirement[V]], budget: Budget) -> list[int]:

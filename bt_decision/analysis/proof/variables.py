@@ -34,7 +34,7 @@ def constant_of(value: Any) -> Constant | None:
     """A number by its shortest text, as expressions compare it, or a text."""
     if type(value) is str:
         return value
-    if isinstance(value, int | float | Decimal) and abs(value) < _EXACT:
+    if isinstance(value, int | float | Decimal) and -_EXACT < value < _EXACT:
         return Fraction(str(value)) if type(value) is float else Fraction(value)
     return None
 
