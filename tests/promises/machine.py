@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from hypothesis import HealthCheck, seed, settings
+from hypothesis import HealthCheck, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -81,7 +81,8 @@ class Calls(RuleBasedStateMachine):
     @initialize(data=st.data(), case=cases())
     def open(self, data, case):
         self.deployed = [data.draw(self.sources, label="flow")]
-        stores = ":memory:", Path(self.folder.name) / "store" if self.reopenings else ":memory:"
+        self.on_disk = self.reopenings > 0
+        stores = ":memory:", Path(self.folder.name) / "store" if self.on_disk else ":memory:"
         self.sides = [Side(store, self.clock, self.deployed[0]) for store in stores]
         self.start(case)
 
@@ -103,7 +104,7 @@ class Calls(RuleBasedStateMachine):
         return self.on_both(lambda side: getattr(side.engine, method)(*args, **options))
 
     def trace(self, line):
-        """A hook for printing the calls of a failing example."""
+        note(f"  {line}")
 
     def on_both(self, call):
         steady, reopened = (side.attempt(call) for side in self.sides)
@@ -261,14 +262,13 @@ class Calls(RuleBasedStateMachine):
             assert not [node.name for node in run.tree().iterate() if node.status is Status.RUNNING]
 
     def check_evidence(self):
-        for side in self.sides:
-            if hasattr(side.engine, "verify"):
-                report = side.engine.verify()
-                assert report.ok, report
-        if hasattr(self.engine, "replay"):
-            for run_id in self.runs:
-                report = self.sides[1].engine.replay(run_id)
-                assert report.ok, report
+        engine = self.sides[1].engine
+        for run_id in self.runs:
+            report = engine.replay(run_id)
+            assert report.ok, report
+        if self.on_disk:
+            report = engine.verify()
+            assert report.ok, report
 
 
 class RichCalls(Calls):

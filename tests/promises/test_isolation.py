@@ -100,16 +100,14 @@ def test_polling_a_waiting_run_adds_nothing(engine, clock):
     assert engine.get(run.id) == run
 
 
-def test_a_large_document_is_stored_once(open_engine, tmp_path):
+@pytest.mark.files
+def test_a_large_document_is_stored_once(open_engine, store):
     flow = flow_of(Signal("copy", lambda note: note), AsyncAction("scan", args=["note"]))
     with open_engine() as engine:
         for _ in range(10):
             run = engine.start(flow, {"note": "x" * 1_000_000})
             engine.complete(wait_of(run).id, run.blackboard["note"])
-    journals = [file.stat().st_size for file in tmp_path.rglob("journal.*")]
-    if not journals:
-        pytest.skip("this store has no files to measure")
-    assert sum(journals) < 2_000_000
+    assert 1_000_000 < sum(file.stat().st_size for file in store.glob("journal.*")) < 2_000_000
 
 
 class Colour(Enum):
