@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple, Self
 
+from msgspec import Struct, field, json
+
 from bt_decision.analysis.evidence.chain import BrokenLink, checked_head
 from bt_decision.analysis.evidence.report import Finding
 from bt_decision.core import record
@@ -22,11 +24,27 @@ class Rows(NamedTuple):
     citations: set[Row]
 
 
+class _Wait(Struct, gc=False):
+    pass
+
+
+class _StateOutline(Struct, gc=False):
+    waits: dict[str, _Wait | None] = field(default_factory=dict)
+    claims: dict[str, str | None] = field(default_factory=dict)
+
+
+class _Outline(Struct, gc=False):
+    """Enough of a payload to tell whether the run may still wait, at a fraction of the cost."""
+
+    state: _StateOutline
+
+
+_read_outline = json.Decoder(_Outline).decode
+
+
 def claims_in(payload: bytes | None) -> dict[str, str | None]:
     """The `once_per` claims that a step took, with None for one that it gave up."""
-    if payload is None or b'"claims":' not in payload:
-        return {}
-    return record.read_payload(payload).state.claims
+    return {} if payload is None else _read_outline(payload).state.claims
 
 
 class History:
@@ -39,7 +57,6 @@ class History:
     _seq = 0
     _hash = b""
     _position = 0
-    _has_waited = False
     # The first step since the last erasure that has lost its data, and the first that has not.
     _emptied: tuple[int, int] | None = None
     _filled: tuple[int, int] | None = None
@@ -49,6 +66,7 @@ class History:
         self.snapshots: set[str] = set()
         self.claims: dict[str, str | None] = {}
         self._recent: list[Step] = []
+        self._waits: dict[str, _Wait | None] = {}
 
     @classmethod
     def of(cls, run_id: str, steps: Iterable[Step]) -> Self:
@@ -87,11 +105,16 @@ class History:
             return True
         elif self._filled is None:
             self._filled = seq, position
-        self._has_waited = self._has_waited or b'"waits":' in payload
+        try:
+            outline = _read_outline(payload).state
+        except ValueError:
+            return self._fail("its payload is not one that a step has", seq, position)
+        if outline.waits:
+            self._waits |= outline.waits
+        if outline.claims:
+            self.claims |= outline.claims
         if b'"$snapshot"' in payload:
             self.snapshots.update(cited_snapshots(payload))
-        if claims := claims_in(payload):
-            self.claims |= claims
         return True
 
     def close(self) -> Finding | None:
@@ -104,7 +127,7 @@ class History:
         """None if there should be none at all."""
         waits: set[Row] = set()
         leases: set[Row] = set()
-        if self._has_waited or self.head.status == "error":
+        if any(self._waits.values()) or self.head.status == "error":
             run = RunState(self.run_id, program_of(self.head.version), None, 0)  # type: ignore[arg-type]
             record.restore(run, self._recent)
             waits.update(all_rows(run))
