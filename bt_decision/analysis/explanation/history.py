@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 from bt_decision.core import events
@@ -27,6 +28,7 @@ class Moment(NamedTuple):
     item: tuple[int, ...]
     payload: Fields
     program: Program
+    step: int
 
     @property
     def place(self) -> Place:
@@ -54,18 +56,20 @@ class History:
             for _, code, slot in events.tokens(head.trail):
                 node = program.at(slot) if slot else None
                 payload = next(payloads, {}) if code.isupper() else {}
-                moment = Moment(events.TYPES[code], at, node, item_of(slot), payload, program)
+                moment = Moment(events.TYPES[code], at, node, item_of(slot), payload, program, head.seq)
                 if not self.withheld(moment):
                     yield moment
 
     def thaw(self, frozen: Frozen, program: Program | None = None) -> Any:
         """A value as expressions see it, built without any class of the user's."""
-        params = (program or self.state.program).params
+        return thaw(frozen, {}, partial(self._resolve, program or self.state.program), ExactDecimal)
 
-        def resolve(name: str) -> Frozen:
-            return params[name] if name in params else self.state.snapshot(name)
+    def plain(self, moment: Moment) -> Any:
+        """An event's payload as ordinary JSON."""
+        return plain(moment.payload, partial(self._resolve, moment.program))
 
-        return thaw(frozen, {}, resolve, ExactDecimal)
+    def _resolve(self, program: Program, name: str) -> Frozen:
+        return program.params[name] if name in program.params else self.state.snapshot(name)
 
 
 def cited(frozen: Frozen) -> Any:

@@ -1,0 +1,93 @@
+"""Long lists, a page at a time. A cursor names the last row shown, so deep pages cost no more."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any, Generic, TypeVar, cast
+
+from bt_decision.core.times import to_datetime, to_micros
+from bt_decision.engine import Engine
+from bt_decision.errors import InvalidInput
+from bt_decision.journal.index import NEVER
+from bt_decision.journal.journal import START
+from bt_decision.run import Run, Wait
+from bt_decision.visualize.console.sight import Sight
+
+T = TypeVar("T")
+PAGE = 50
+STATUSES = ("waiting", "completed", "error", "failed", "cancelled")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    items: list[T]
+    next: str | None
+
+
+def waits(sight: Sight, after: str | None, limit: int = PAGE, **filters: Any) -> Page[Wait]:
+    """`filters` are those of Engine.waits."""
+    last = None
+    if after:
+        due, opened, wait_id = _parts(after, 2)
+        run_id, _, number = wait_id.rpartition(":")
+        if not number.isdecimal() or len(number) > 18:
+            raise _bad_cursor()
+        last = cast(Wait, SimpleNamespace(id=wait_id, run_id=run_id, due=due, opened_at=opened))
+    found = sight.engine.waits(limit=limit + 1, after=last, **filters)
+    items = [sight.wait(wait) for wait in found[:limit]]
+    more = found[limit:] and _cursor(items[-1].id, items[-1].due, items[-1].opened_at)
+    return Page(items, more or None)
+
+
+def runs(
+    engine: Engine, search: str | None, after: str | None, limit: int = PAGE, **equal: str | None
+) -> Page[dict[str, Any]]:
+    """Newest first. `search` is part of an id or of a case; `equal` names columns of `runs`."""
+    params: dict[str, Any] = {column: value for column, value in equal.items() if value}
+    tests = [f"{column} = ${column}" for column in params]
+    if search := (search or "").strip():
+        params["search"] = search
+        tests.append(
+            "(contains(lower(run_id), lower($search)) OR contains(lower(input), lower($search)))"
+        )
+    if after:
+        params["started"], params["id"] = _parts(after, 1)
+        tests.append("started_at <= $started AND (started_at < $started OR run_id < $id)")
+    rows = engine.sql(
+        "SELECT run_id AS id, flow, version, status, outcome, started_at FROM runs "
+        f"WHERE {' AND '.join(tests) or 'true'} "
+        f"ORDER BY started_at DESC, run_id DESC LIMIT {limit + 1}",
+        params,
+    ).dicts()
+    items = rows[:limit]
+    return Page(items, _cursor(items[-1]["id"], items[-1]["started_at"]) if rows[limit:] else None)
+
+
+def errors(sight: Sight, after: str | None) -> Page[Run]:
+    """Oldest first."""
+    start = START
+    if after:
+        started, run_id = _parts(after, 1)
+        start = NEVER, to_micros(started), run_id, 0
+    rows = list(islice(sight.engine._journal.waits("kind", "error", start, PAGE + 1), PAGE + 1))
+    items = [sight.run(row.run_id) for row in rows[:PAGE]]
+    return Page(items, _cursor(items[-1].id, items[-1].started_at) if rows[PAGE:] else None)
+
+
+def _cursor(name: str, *instants: datetime | None) -> str:
+    return "_".join([*("" if at is None else str(to_micros(at)) for at in instants), name])
+
+
+def _parts(cursor: str, instants: int) -> list[Any]:
+    *times, name = cursor.split("_", instants)
+    try:
+        if len(times) != instants or not times[-1]:
+            raise ValueError
+        return [*(to_datetime(int(at)) if at else None for at in times), name]
+    except (ValueError, OverflowError):
+        raise _bad_cursor() from None
+
+
+def _bad_cursor() -> InvalidInput:
+    return InvalidInput('"after" must be the cursor that the page before gave.')
