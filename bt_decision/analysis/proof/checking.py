@@ -52,7 +52,7 @@ class Findings(list[Problem]):
 
 def check(flow: Flow, budget: int = DEFAULT_BUDGET) -> Findings:
     """Look for dead branches, missing values, and outcomes that are lacking or ignored."""
-    checker, findings = _Checker(Machine(flow, Budget(budget))), Findings()
+    checker, findings = _Checker(Machine(flow, Budget(budget), trusts_validators=True)), Findings()
     try:
         for problem in checker.problems():
             findings.append(problem)  # One by one, so that running out of budget loses none.
@@ -90,7 +90,7 @@ class _Checker:
         doubtful = [need for need in needs if need not in hopeless and self._is_doubtful(need)]
         actions = [node for node in program.root.subtree() if _could_ignore_outcome(node)]
 
-        self.machine.watch(())
+        self.machine.watch({n for r, key in doubtful for n in (r, *program.writers[key])})
         self.reach = Reach(self.machine)
         yield from self._dead_branches()
         yield from filter(None, map(self._unmet, doubtful))
@@ -100,10 +100,10 @@ class _Checker:
 
     def _is_doubtful(self, need: data_flow.Need) -> bool:
         reader, key = need
-        return not self.program.may_supply(key, reader) and not any(
-            writer.kind in ("Leaf", "StatusToBlackboard")
-            or data_flow.is_sure_before(writer, reader)
-            for writer in self.program.writers[key]
+        # What a user's own leaf stores, and when, cannot be known.
+        is_open = any(w.kind in ("Leaf", "StatusToBlackboard") for w in self.program.writers[key])
+        return not (
+            is_open or self.program.may_supply(key, reader) or data_flow.is_surely_met(need)
         )
 
     def _dead_branches(self) -> Iterator[Problem]:
@@ -126,9 +126,6 @@ class _Checker:
     def _unmet(self, need: data_flow.Need) -> Problem | None:
         reader, key = need
         machine = self.machine
-        head = machine.covered_by.get(reader, reader)
-        if any(machine.covered_by.get(writer) is head for writer in self.program.writers[key]):
-            return None
 
         def avoids(happening: Happening) -> bool:
             is_stored = happening.kind is Kind.STORED and key in happening.detail
@@ -136,11 +133,11 @@ class _Checker:
 
         def reading(outcome: str | None) -> Alternatives:
             """`flag and score > 1` reads score only where flag is true."""
-            splits = [test.split(outcome) for test in machine.models[head].tests]
+            splits = [test.split(outcome) for test in machine.models[reader].tests]
             ways = [way for split in splits for way in (*split.true, *split.false)]
             return [way for way in ways if any(key in v.keys for v in way)] if splits else [{}]
 
-        path = Search(machine, Goal(Kind.TICKED, head, assuming=reading, avoids=avoids)).run()
+        path = Search(machine, Goal(Kind.TICKED, reader, assuming=reading, avoids=avoids)).run()
         if path is None:
             return None
         message = (

@@ -123,8 +123,10 @@ class Test:
 class Facts:
     """The variables of one flow. Read every expression, then `close` before splitting any."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, trusts_validators: bool) -> None:
         self.program = program
+        # A validator can return anything, whatever the schema says.
+        self.has_schema = trusts_validators or NEEDS_CLASS not in program.input_schema
         self.variables: dict[object, Any] = {}
 
     def read(self, expression: Expression) -> Test:
@@ -133,7 +135,17 @@ class Facts:
 
     def close(self) -> None:
         for variable in self.variables.values():
+            variable.is_lasting &= not any(map(self._is_contested, variable.stored))
             variable.close()
+
+    def _is_contested(self, key: str) -> bool:
+        """Whether a node that has been cancelled could overwrite another's value."""
+        writers = self.program.writers.get(key, [])
+        return len(writers) > 1 and any(
+            one.kind == "Leaf"
+            or (one.can_wait and any(a.has_alternatives for a in one.ancestors()))
+            for one in writers
+        )
 
     def stored(self, keys: Iterable[str]) -> frozenset[str]:
         given = (self.program.inputs, self.program.params, ("outcome", "now", "run_id"))
@@ -146,13 +158,12 @@ class Facts:
             return not self.stored([key])
         shape = self.program.shape(key)
         filled = key in schema.get("required", ()) or field.get("default", field) is not None
-        return filled and not shape.optional and all(shape.choices)
+        return self.has_schema and filled and not shape.optional and all(shape.choices)
 
     def value(self, fact: Fact) -> Value:
         if (fact.key, fact.path) not in self.variables:
             program = self.program
-            # A validator can return anything, whatever the schema says.
-            is_stated = fact.key in program.inputs and NEEDS_CLASS not in program.input_schema
+            is_stated = fact.key in program.inputs and self.has_schema
             choices = program.shape(fact.key).inside(fact.path).choices if is_stated else []
             value = Value(fact.label, frozenset([fact.key]), self.stored([fact.key]), choices)
             value.allow(self._defaults(fact) if is_stated else ())
@@ -170,9 +181,7 @@ class Facts:
 
     def presence(self, fact: Fact) -> Presence | None:
         if not fact.path and self.is_required(fact.key):
-            is_certain = fact.key not in self.program.inputs
-            if is_certain or NEEDS_CLASS not in self.program.input_schema:
-                return None
+            return None
         fresh = Presence(fact.label, frozenset([fact.key]), self.stored([fact.key]))
         found: Presence = self.variables.setdefault((fact.key, fact.path, "presence"), fresh)
         return found
@@ -284,6 +293,10 @@ class _Reader:
         constants: list[Any] = [constant_of(item) for item in other]
         if None in constants or (kind in _MIRRORED and isinstance(constants[0], str)):
             return self.opaque(whole)
+        # A set finds by hash, and the Decimal 0.1 has another hash than the float.
+        is_hashed = not isinstance(other, list | tuple)
+        if is_hashed and any(isinstance(c, Fraction) and c.denominator > 1 for c in constants):
+            return self.opaque(whole)
         value = self.variable(left)
         value.constants.update(constants)
         if kind not in _MIRRORED:
@@ -353,7 +366,9 @@ class _Reader:
             if presence and presence.stored and if_none is not None:
                 false.append({presence: ABSENT})
             is_plain = fact is not None and not fact.path and not value.stored
-            return Split(true, false, not is_plain or defined != value.full)
+            return Split(
+                true, false, not is_plain or defined != value.full or "other" in value.kinds
+            )
 
         return split
 

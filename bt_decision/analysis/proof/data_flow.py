@@ -7,6 +7,8 @@ from typing import NamedTuple
 from bt_decision.core.node import Node
 from bt_decision.core.program import Program
 
+_NEED_EVERY_CHILD = ("Sequence", "Parallel", "Aggregate", "Subtree", "Skill", "Retry", "Deadline")
+
 
 class Need(NamedTuple):
     """A stored key without which a node cannot finish."""
@@ -55,7 +57,7 @@ def never_met(program: Program, wanted: list[Need]) -> Iterator[Need]:
         if len(nodes) == 1 and program.may_supply(need.key, need.reader)
     )
     for need, nodes in writers.items():
-        if not any(is_sure_before(writer, need.reader) for writer in nodes):
+        if not is_surely_met(need):
             later = nx.descendants(order, ("reads", need.reader))
             if all(("ends", writer) in later for writer in nodes):
                 yield need
@@ -71,16 +73,27 @@ def _own_writers(program: Program, key: str) -> list[Node]:
     return [w for w in writers if not any(o is not w and o.contains(w) for o in writers)]
 
 
-def is_sure_before(writer: Node, reader: Node) -> bool:
-    """Whether the tree's shape alone shows that the reader comes after the writer's success."""
-    shared = writer.common_ancestor(reader)
-    if shared is None or shared.kind != "Sequence" or writer.number > reader.number:
-        return False
-    between = [writer, *(above for above in writer.ancestors() if not above.contains(reader))]
-    return not writer.branches and all(
-        node.kind in ("Sequence", "Parallel", "Subtree", "Skill", "Aggregate") and not node.is_race
-        for node in between[1:]
+def is_surely_met(need: Need) -> bool:
+    """Whether the tree's shape alone shows that the key is stored before the reader starts."""
+    reader, key = need
+    for writer in reader.program.writers[key]:
+        shared = writer.common_ancestor(reader)
+        if shared is not None and shared.kind == "Sequence" and writer.number < reader.number:
+            child = next(n for n in (writer, *writer.ancestors()) if n.above is shared)
+            if _stores_on_success(child, key):
+                return True
+    return False
+
+
+def _stores_on_success(node: Node, key: str) -> bool:
+    handlers = [child for label, child in node.labelled_children() if label.startswith("on_")]
+    needed = node.branches if node.kind in _NEED_EVERY_CHILD and not node.is_race else []
+    stores = (
+        key == getattr(node, "goal", None)
+        or key in node.writes.values()
+        or any(_stores_on_success(child, key) for child in needed if child not in handlers)
     )
+    return stores and all(_stores_on_success(handler, key) for handler in handlers)
 
 
 def rivals(program: Program) -> Iterator[tuple[str, Node, Node]]:

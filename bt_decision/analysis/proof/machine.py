@@ -8,12 +8,13 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from bt_decision.analysis.proof import open_ended, stand_ins
+from bt_decision.analysis.proof import open_ended, steering
 from bt_decision.analysis.proof.budget import Budget, Undecided
 from bt_decision.analysis.proof.conditions import Facts
 from bt_decision.analysis.proof.happenings import Happening, Kind
-from bt_decision.analysis.proof.stand_ins import Covered, Model, Work, remake, trial_of
+from bt_decision.analysis.proof.model import Model, remake, trial_of
 from bt_decision.analysis.proof.trial import Choices, Pause, Trial
+from bt_decision.analysis.proof.work import Covered, Work
 from bt_decision.core import corrections, ticking
 from bt_decision.core.frame import Frame
 from bt_decision.core.node import Node, Renewal
@@ -29,18 +30,28 @@ MODELS: dict[str, type[Model]] = {
     **dict.fromkeys(("Condition", "Boundary", "Constant", "Step"), Model),
     **dict.fromkeys(("AtLeast", "First", "OneShot", "StatusToBlackboard"), Model),
     **dict.fromkeys(("FailureIsRunning", "SuccessIsRunning", "WaitUntil"), Model),
-    **dict.fromkeys(("HumanGate", "SignOff"), stand_ins.Gate),
-    **dict.fromkeys(("Deadline", "Retry"), stand_ins.Timed),
-    **dict.fromkeys(("Repeat", "RetryOnFailure"), stand_ins.Loop),
-    **dict.fromkeys(("Decide", "Rule"), stand_ins.Deciding),
+    **dict.fromkeys(("HumanGate", "SignOff"), steering.Gate),
+    **dict.fromkeys(("Deadline", "Retry"), steering.Timed),
+    **dict.fromkeys(("Repeat", "RetryOnFailure"), steering.Loop),
+    **dict.fromkeys(("Decide", "Rule"), steering.Deciding),
     "Leaf": Work,
-    "Count": stand_ins.Counter,
-    "Aggregate": stand_ins.Combining,
+    "Count": steering.Counter,
+    "Aggregate": steering.Combining,
     "ForEach": open_ended.Items,
     "Plan": open_ended.Planning,
 }
 # Above plain work, these can only wait, fault or succeed, as that work can.
-_PLAIN_PARENTS = ("Sequence", "Parallel", "Aggregate", "AtLeast", "First", "Retry", "Subtree")
+_PLAIN_PARENTS = (
+    "Sequence",
+    "Parallel",
+    "Aggregate",
+    "AtLeast",
+    "First",
+    "Subtree",
+    "Skill",
+    "Retry",
+    "Deadline",
+)
 
 
 class Edge(NamedTuple):
@@ -62,11 +73,11 @@ class State(NamedTuple):
 class Machine:
     """Works on its own copy of the flow. Call `watch` once, with the nodes to be asked about."""
 
-    def __init__(self, flow: Flow, budget: Budget) -> None:
+    def __init__(self, flow: Flow, budget: Budget, trusts_validators: bool = False) -> None:
         if not isinstance(flow, Flow):
             raise InvalidInput(f"Expected a Flow, not {flow!r:.60}.")
         self.program = program = Flow.from_stored(flow.stored).program
-        self.budget, self.facts = budget, Facts(program)
+        self.budget, self.facts = budget, Facts(program, trusts_validators)
         # For a node that is not followed by itself, the node that answers for it.
         self.covered_by: dict[Node, Node] = {}
         self.states: dict[object, State] = {}
@@ -227,12 +238,14 @@ def _goes_back(node: Node) -> bool:
 
 
 def _is_plain(node: Node, watched: Collection[Node]) -> bool:
-    """Whether it is only work that nobody asks about, with no handler and no way to fail."""
-    if node in watched or node.call != node.advance:
-        return False
-    if node.kind in _PLAIN_PARENTS:
-        return bool(node.branches) and all(_is_plain(child, watched) for child in node.branches)
-    return MODELS.get(node.kind) is Work and node.kind != "Leaf"
+    """Whether it is only work that nobody asks about, with no way to decide or to fail."""
+    is_work = MODELS.get(node.kind) is Work and node.kind != "Leaf"
+    is_parent = node.kind in _PLAIN_PARENTS and bool(node.branches)
+    return (
+        (is_work or is_parent)
+        and node not in watched
+        and all(_is_plain(child, watched) for child in node.branches)
+    )
 
 
 def _groups(nodes: list[Node], watched: Collection[Node]) -> Iterator[tuple[Node, list[Node]]]:

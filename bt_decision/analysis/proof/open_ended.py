@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from bt_decision.analysis.proof.happenings import Kind
-from bt_decision.analysis.proof.stand_ins import ANYONE, Model, remake, trial_of
+from bt_decision.analysis.proof.model import ANYONE, Model, remake, trial_of
 from bt_decision.core import outcome
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Ended, Fault

@@ -1,6 +1,6 @@
 """Which of a flow's many events can really happen: a check asks that of every node.
 
-One survey gives a likely path to each event, and one pass gives the tests that all paths to it have
+A survey gives a likely path to each event, and one pass gives the tests that all paths to it have
 in common. Between them they settle most events. Only the rest need a search of their own.
 """
 
@@ -11,6 +11,7 @@ from heapq import heappop, heappush
 
 from bt_decision.analysis.proof import solver
 from bt_decision.analysis.proof.budget import Budget, Undecided
+from bt_decision.analysis.proof.conditions import Alternative, meet
 from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
 from bt_decision.analysis.proof.lifetimes import (
     ACTED,
@@ -33,6 +34,7 @@ TICKED, HOLDS, CLASHES, FAILS, UNDECIDED = "ticked", "holds", "clashes", "fails"
 _KINDS = {HOLDS: Kind.TESTED, CLASHES: Kind.CLASHED, FAILS: Kind.FINISHED, UNDECIDED: Kind.FINISHED}
 # Naming the fewest tests that stand in the way is a courtesy, and gets only this much budget.
 _FOR_NAMING = 40
+_WORTH_A_SURVEY = 3
 
 
 def _events(happening: Happening) -> Sequence[Event]:
@@ -53,11 +55,27 @@ class Reach:
         self.machine = machine
         self._ways: dict[Event, Way] = {}
         self._real: set[Event] = set()
-        for _, happening, way, is_sure in survey(machine):
+        # Each survey tries facts that suit as many of the tests that are left as can be.
+        facts: Alternative = {}
+        while True:
+            known, doubtful = len(self._real), self._survey(facts)
+            if not doubtful or len(self._real) - known < _WORTH_A_SURVEY:
+                break
+            facts = {}
+            for verdict in doubtful:
+                facts = meet(facts, verdict.alternatives[0]) or facts
+
+    def _survey(self, facts: Alternative) -> list[Verdict]:
+        """Gives the tests that are not yet known ever to hold."""
+        verdicts = {}
+        for _, happening, way, is_sure in survey(self.machine, facts):
             for event in _events(happening):
                 self._ways.setdefault(event, way)
                 if is_sure:
                     self._real.add(event)
+                elif event[0] == HOLDS:
+                    verdicts[event] = happening.detail
+        return [verdict for event, verdict in verdicts.items() if event not in self._real]
 
     def obstacles(self, what: str, node: Node) -> dict[Node, Verdict] | None:
         """The tests that keep this from ever happening, or None if it can happen."""

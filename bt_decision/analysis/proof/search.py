@@ -102,10 +102,10 @@ class Search:
             self.cells[variable] = [part for c in cells for part in (c & mask, c & ~mask) if part]
 
 
-def survey(machine: Machine) -> list[Sighting]:
-    """All that can happen if facts never clash, likeliest first, each with a way to it."""
+def survey(machine: Machine, facts: Alternative) -> list[Sighting]:
+    """All that can happen if facts never clash, by the ways that best suit these facts first."""
     seen: list[Sighting] = []
-    _Walk(Search(machine, Goal(None))).find(seen)
+    _Walk(Search(machine, Goal(None))).find(seen, facts)
     return sorted(seen, key=itemgetter(0))
 
 
@@ -154,13 +154,13 @@ class _Walk:
         self._coarse: dict[int, set[tuple[int, ...]]] = {}
         self._kept: list[Alternatives] = []
 
-    def find(self, passing: list[Sighting] | None = None) -> Way:
+    def find(self, passing: list[Sighting] | None = None, facts: Alternative | None = None) -> Way:
         """The least odd way to the goal, or None. `passing` collects all that is met on the way."""
         machine, order, avoids = self.machine, count(), self.goal.avoids
         kind, node = self.goal.kind, self.goal.node
         blank = _Knowledge(frozenset(), frozenset(), tuple(v.full for v in self.variables))
         queue: list[tuple[int, int, Any, Any, Way, _Guess]] = [
-            (0, -1, machine.start, blank, None, _Guess({}, 0))
+            (0, -1, machine.start, blank, None, _Guess(facts or {}, 0))
         ]
         seen = set()
         while queue:
