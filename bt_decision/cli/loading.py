@@ -20,7 +20,7 @@ from bt_decision.errors import (
     FlowError,
     InvalidInput,
     MissingCode,
-    StoreError,
+    NoStore,
     did_you_mean,
 )
 
@@ -68,10 +68,8 @@ def open_engine(
     ]
     try:
         return Engine(store, *loaded, create=create, lease=lease, dry_run=dry_run)  # type: ignore[arg-type]
-    except StoreError as error:
-        if not str(error).startswith("There is no store"):
-            raise
-        raise StoreError(f"{error} Name one with --store, or make one with `btd run`.") from None
+    except NoStore as error:
+        raise NoStore(f"{error} Name one with --store, or make one with `btd run`.") from None
 
 
 def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
@@ -116,7 +114,7 @@ def find_flow(text: str, store: str) -> "Flow":
     try:
         with open_engine(store) as engine:
             return engine.flow(text)
-    except StoreError:
+    except NoStore:
         if re.fullmatch("[0-9a-f]{4,}", text):
             raise
     return load_flow(text)

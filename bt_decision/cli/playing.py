@@ -7,7 +7,7 @@ from itertools import count
 from types import ModuleType
 
 from bt_decision import BTError, Engine, Wait, Worker
-from bt_decision.errors import InvalidInput, StoreError
+from bt_decision.errors import InvalidInput, NoStore
 
 HISTORY = timedelta(days=60)
 PEOPLE = ("ana", "ben", "chi", "dev", "eli")
@@ -39,7 +39,7 @@ def fill_store(tree: ModuleType, store: str, cases: int, seed: int = 0) -> list[
 
     Returns the ids of that fifth, whose gates are still open.
     """
-    with suppress(StoreError):
+    with suppress(NoStore):
         Engine(store, create=False).close()
         raise InvalidInput("The demo needs a store of its own. Give --store a new folder.")
     today = datetime.now(UTC)

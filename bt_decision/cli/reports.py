@@ -1,6 +1,5 @@
 """How commands describe a run and its waits, and what they say to do next."""
 
-import re
 import shlex
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -17,8 +16,9 @@ if TYPE_CHECKING:
 
 def command(store: str, *words: str) -> str:
     """A command to copy. A database's URL may hold a password, so it is not repeated."""
-    is_url = re.match(r"\w+://", store)
-    where = [] if store == DEFAULT_STORE else ["--store", "URL" if is_url else store]
+    from bt_decision.journal import is_url
+
+    where = [] if store == DEFAULT_STORE else ["--store", "URL" if is_url(store) else store]
     return safe(shlex.join(["btd", *words, *where]))
 
 

@@ -10,7 +10,7 @@ from typer.main import get_command
 
 from bt_decision.cli import whole_app
 from tests.cli import shop
-from tests.cli.conftest import paid
+from tests.cli.conftest import paid, read_until
 from tests.support import CHECKOUT
 
 
@@ -136,6 +136,19 @@ def test_migrate_moves_waiting_runs_but_not_in_a_dry_run(cli):
     assert [run["status"] for run in moved["runs"]] == ["completed"]
     assert paid() == ["A"]
     assert "stays" in cli("migrate", "shop.py", "--run", "A", exit=1).stdout
+
+
+def test_an_interrupted_migration_finishes_the_run_in_hand_and_goes_on_later(cli, spawn):
+    Path("orders.csv").write_text("ref,amount\nA,77\nB,100\n")
+    cli("run", "shop.py", "orders.csv", "--id", "ref", "--set", "large=1")
+    process = spawn("migrate", "shop.py")
+    process.terminate()
+    read_until(process.stderr, "Stopping")
+    Path("hold").unlink()
+
+    assert (process.wait(60), paid()) == (130, ["A"])
+    assert "1 run moved" in cli("migrate", "shop.py").stdout
+    assert paid() == ["A", "B"]
 
 
 def test_version_is_the_packages(cli):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from bt_decision import Engine, Flow
+from bt_decision.errors import NoStore
 from bt_decision.nodes import Action, HumanGate
 from bt_decision.trees import credit
 from tests.cli import shop
@@ -46,7 +47,7 @@ def blackboard(*flows):
     ],
 )
 def test_a_mistyped_store_is_reported_and_not_created(cli, line):
-    assert cli.json(*line.split(), "--store", "typo", exit=4)["error"] == "store_error"
+    assert cli.json(*line.split(), "--store", "typo", exit=4)["error"] == NoStore.code
     assert not Path("typo").exists()
 
 
@@ -87,6 +88,17 @@ def test_a_ready_made_tree_is_suggested_for_its_own_runs_but_not_for_a_namesakes
     assert "--flow FLOW" in cli("answer", "own:1", "approve", *OFFICER).stderr
 
 
+def test_the_commands_work_on_postgresql_and_never_repeat_its_url(cli, postgres):
+    store = "--store", postgres
+    cli("inbox", *store, exit=4)
+    shown = cli.start("shop.py", *store, amount=600).output + cli("inbox", *store).output
+    shown += cli("answer", "A:1", "approve", *OFFICER, *store).output
+
+    assert postgres not in shown
+    assert "btd sweep --flow FLOW --store URL" in shown
+    assert cli.json("sweep", "--flow", "shop.py", *store)[0]["outcome"] == "approve"
+
+
 def test_the_environment_can_name_the_store_and_the_flow(cli, monkeypatch):
     monkeypatch.setenv("BTD_STORE", "elsewhere")
     monkeypatch.setenv("BTD_FLOW", "credit shop.py")
@@ -112,6 +124,7 @@ def test_the_inbox_filters_and_says_when_there_is_more(cli):
     for only_q in ("--kind task", "--queue bureau", "--flow queued", "--run Q"):
         assert [wait["id"] for wait in cli.json("inbox", *only_q.split())] == ["Q:1"]
     assert "No open wait matches" in cli("inbox", "--role", "clerk").stdout
+    assert 'Did you mean "shop"' in cli("inbox", "--flow", "shpo", exit=3).stderr
 
 
 def test_users_text_cannot_steer_the_terminal(cli):

@@ -8,6 +8,7 @@ import typer
 
 from bt_decision import trees
 from bt_decision.cli.app import JsonOption, app
+from bt_decision.cli.commands.console import serve_demo
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import count, print_json, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command, print_waits, run_data, standing
@@ -34,6 +35,8 @@ def demo(
     ] = None,
     cases: Annotated[int, typer.Option(min=1, max=10_000, help="How many to generate.")] = 200,
     seed: Annotated[int, typer.Option(help="The same seed gives the same cases.")] = 0,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open it in the console.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="For --serve; 0 for any.")] = 8000,
     listing: Annotated[bool, typer.Option("--list", help="List the ready-made trees.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -41,13 +44,16 @@ def demo(
     from tempfile import mkdtemp
 
     from bt_decision.cli.playing import fill_store
+    from bt_decision.journal import is_url
     from bt_decision.visualize import draw
 
+    if serve and as_json:
+        raise typer.BadParameter("--serve prints links for a person, so it takes no --json.")
     if listing:
         _list_trees(as_json)
         return
     tree = trees.load(name)
-    if store and (store == ":memory:" or "://" in store):
+    if store and (store == ":memory:" or is_url(store)):
         raise InvalidInput("The demo keeps its store and its diagram in a folder. Name one.")
     folder = store or mkdtemp(prefix="btd-demo-")
     with progress(f"Playing {count(cases, 'case')}"):
@@ -74,6 +80,8 @@ def demo(
         print_json(tour | {"run": run_data(run)})
     else:
         _narrate(tree, tour)
+    if serve:
+        serve_demo(folder, [tree.flow], port)
 
 
 def _about(tree: ModuleType) -> str:

@@ -33,6 +33,7 @@ from bt_decision.cli.output import (
     reserved_stdout,
     safe,
 )
+from bt_decision.cli.stopping import clean_stop
 
 if TYPE_CHECKING:
     from bt_decision.engine.versions import Migration
@@ -138,8 +139,11 @@ def migrate(
     and act on it. Try --dry-run first.
     """
     target = load_runnable(source, changes)
-    with open_engine(store, [*(flows or ()), target]) as engine, progress("Migrating"):
-        moves = engine.migrate(target, run_ids, by=by, reason=reason, dry_run=dry_run)
+    code = [*(flows or ()), target]
+    with clean_stop() as stop, open_engine(store, code) as engine, progress("Migrating"):
+        moves = engine.migrate(
+            target, run_ids, by=by, reason=reason, dry_run=dry_run, stop=lambda: stop.requested
+        )
     refused = sum(move.refused is not None for move in moves)
     if as_json:
         print_json({"version": target.version, "dry_run": dry_run, "runs": moves})
@@ -150,6 +154,8 @@ def migrate(
         summary = f"{count(len(moves) - refused, 'run')} {verb} to {target.name} "
         summary += target.version[:8] + (f"; {refused:,} cannot." if refused else ".")
         print_text(safe(summary + (" Nothing was changed." if dry_run else "")))
+    if stop.requested:
+        raise typer.Exit(Exit.INTERRUPTED)
     raise typer.Exit(Exit(bool(refused) or any(move.status == "error" for move in moves)))
 
 

@@ -23,7 +23,7 @@ from bt_decision.cli.loading import assignments, flow_name, open_engine
 from bt_decision.cli.output import json_text, print_json, print_note, print_text, safe
 from bt_decision.cli.reports import command, print_waits, report_run
 from bt_decision.cli.stopping import clean_stop
-from bt_decision.errors import InvalidInput, UnknownRun, UnknownWait
+from bt_decision.errors import InvalidInput, UnknownFlow, UnknownRun, UnknownWait
 
 if TYPE_CHECKING:
     from bt_decision import Engine
@@ -96,6 +96,8 @@ def inbox(
             run_id=run_id,
             limit=limit and limit + 1,
         )
+        if name and not waits:
+            _require_flow(engine, name)
     shown = waits[:limit]
     if as_json:
         print_json(shown)
@@ -114,6 +116,16 @@ def inbox(
         print_note(
             f"To see a case: {command(store, 'show', gate.run_id)}\nTo answer it:  {example}"
         )
+
+
+def _require_flow(engine: "Engine", name: str) -> None:
+    """A mistyped name must not pass for an empty inbox."""
+    try:
+        engine.flow(name)
+    except UnknownFlow:
+        raise
+    except InvalidInput:
+        pass  # It has several versions.
 
 
 @app.command()
