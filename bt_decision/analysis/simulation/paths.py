@@ -1,4 +1,4 @@
-"""The paths that cases have taken through a flow, as a tree of probes with an ending at each leaf."""
+"""The paths that cases have taken through a flow: a tree of probes, with endings as leaves."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _MOST_BRANCHES = 12
 
 
 class Fork:
-    """A probe and where each of its results leads; or an ending; or, with neither, the full step."""
+    """A probe and where each result leads; or an ending; or, with neither, the full step."""
 
     __slots__ = ("branches", "ending", "probe", "size")
 

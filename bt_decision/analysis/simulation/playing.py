@@ -56,7 +56,7 @@ class Stage:
         # Cases that compete for a `once_per` claim must be taken in order, by one process.
         self.has_claims = any(node.has_effect and node.expressions for node in flow.program.nodes)
         self.claims: dict[str, str] = {}
-        self._read = {key for node in flow.program.nodes for key in _steering_reads(node)}
+        self._read = {key for node in flow.program.nodes for key in self.steering_reads(node)}
 
     def for_flow(self, flow: Flow) -> "Stage":
         stage = Stage(flow, self._respond, self.seed, self.start)
@@ -70,12 +70,16 @@ class Stage:
         """An action with no model succeeds, unless what follows depends on its result."""
         return action.key not in self._read
 
-
-def _steering_reads(node: Node) -> set[str]:
-    """What is only passed on to another effect, or shown to a person, changes no path."""
-    if node.has_effect or node.kind in ("HumanGate", "SignOff"):
-        return {key for expression in node.expressions for key in expression.keys}
-    return node.reads
+    def steering_reads(self, node: Node) -> set[str]:
+        """What is only passed on to an effect, shown to a person or collected changes no path."""
+        tested = {key for expression in node.expressions for key in expression.keys}
+        if node.has_effect or node.kind in ("HumanGate", "SignOff"):
+            return tested
+        is_collecting = node.kind in ("AtLeast", "First", "ForEach")
+        readers = (other for other in node.program.nodes if node.key in other.reads)
+        return (
+            tested if is_collecting and not any(map(self.steering_reads, readers)) else node.reads
+        )
 
 
 class ModelRun(VirtualRun):
@@ -163,7 +167,7 @@ class ModelRun(VirtualRun):
         assert wait is not None
         node, given = run.program.at(wait.slot), {"wait": run.wait_id(wait)}
         if wait.kind == "human":
-            self._answer(node, wait, response)
+            self.answer(wait, response, {})
         elif wait.kind == "event":
             payload = run.freeze(response.value, "payload")
             self.take("event", {"event": wait.detail["event"], "payload": payload})
@@ -176,28 +180,32 @@ class ModelRun(VirtualRun):
         else:
             self.take("result", given | {"value": run.freeze(response.value, node.key)})
 
+    def checked(self, facts: Mapping[str, Any]) -> Fields:
+        return revalidated(self.stage.flow.input, self.run, facts)
+
     def provide(self, facts: Mapping[str, Any]) -> None:
-        fields = revalidated(self.stage.flow.input, self.run, facts)
-        if changes := corrections.differences(self.run, fields):
+        if changes := corrections.differences(self.run, self.checked(facts)):
             # The engine would refuse them too, and the run would go on waiting.
             with suppress(Conflict):
                 self.take("facts", {"input": changes})
 
-    def _answer(self, gate: Node, wait: OpenWait, response: Response) -> None:
-        voter = _voter(wait)
-        if voter is None:  # Everyone who may answer has. An escalation may bring more people.
+    def answer(self, wait: OpenWait, response: Response, said: Fields) -> None:
+        """`said` has `by`, `roles` and `reason`, where they are not to be made up."""
+        gate, voter = self.run.program.at(wait.slot), _voter(wait)
+        if voter is None and "by" not in said:  # An escalation may bring more people.
             if wait.wake is not None:
                 act = partial(self.deliver, wait.number, response)
                 self.plan(wait.wake, OUTSIDE_RANK, wait.number, act)
             return
-        given = {"wait": self.run.wait_id(wait), "option": response.value, **voter}
+        given = {"wait": self.run.wait_id(wait), "option": response.value, "roles": []}
+        given |= voter or {}
         if gate.spec.require_reason:
             given["reason"] = "Simulated"
         if gate.spec.form and (response.form is not None or response.value in gate.spec.passing):
             what = f"The form for {gate.title}, which Person(..., form=) fills in,"
             form = validate(self.stage.flow.form_of(gate), response.form or {}, what)
             given["form"] = self.run.freeze(form, "form")
-        self.take("answer", given)
+        self.take("answer", given | said)
 
 
 def fields_of(flow: Flow, run: RunState, case: object) -> Fields:

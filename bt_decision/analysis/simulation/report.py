@@ -45,16 +45,15 @@ class Waiting:
     times: Times | None
 
 
-class Summary(Shown):
-    """The figures that a simulation, either side of a what-if and each row of a scan share.
+class Figures(Shown):
+    """What a simulation, either side of a what-if and each row of a scan all have.
 
-    `cost` covers the labelled cases that completed, and all reviews. `worst_cost` adds the dearest
-    outcome for each labelled case that did not complete.
+    `cost` covers the labelled cases that have an outcome, and all reviews. `worst_cost` adds the
+    dearest outcome for each labelled case that has none.
     """
 
     def __init__(self, flow: Flow, tally: Tally, costs: Costs) -> None:
-        self.flow, nodes, visits = flow, flow.program.nodes, tally.visits()
-        self.cases = tally.fates.total()
+        self.flow, self.cases = flow, tally.fates.total()
         self.counts: Counter[str] = Counter()
         self.status_counts: Counter[str] = Counter()
         self.confusion: Counter[tuple[str | None, str]] = Counter()
@@ -68,24 +67,11 @@ class Summary(Shown):
                 self.confusion[outcome, label] += count
             self.automated += count * (status == "completed" and not asked)
         self.automation_rate = self.automated / self.cases if self.cases else 0.0
-        self.errors = dict(tally.errors.most_common())
+        self.reviews = sum(n for key, n in tally.waits.items() if key[1:] == ("human", "opened"))
+        self.missed_deadlines = sum(n for key, n in tally.waits.items() if key[2] == "missed")
+        self.errors = dict(sorted(tally.errors.items(), key=lambda item: (-item[1], item[0])))
         self.duration = Times.of(tally.durations)
-        self.waits = [
-            Waiting(
-                nodes[number].name,
-                nodes[number].path,
-                kind,
-                *(tally.waits[number, kind, how] for how in ("opened", "open", "missed")),
-                visits[number, "escalated"],
-                Times.of(tally.times.get((number, kind))),
-            )
-            for number, kind in sorted({key[:2] for key in tally.waits})
-        ]
-        self.review_load = {wait.path: wait.opened for wait in self.waits if wait.kind == "human"}
-        self.reviews = sum(self.review_load.values())
-        self.missed_deadlines = sum(wait.missed for wait in self.waits)
         self._price(costs)
-        self._cover(visits)
 
     def _price(self, costs: Costs) -> None:
         costs.require_known({label for _, label in self.confusion})
@@ -98,6 +84,66 @@ class Summary(Shown):
             self.cost = decided + costs.review * self.reviews
             at_risk = sum(costs.worst(label) * n for (o, label), n in pairs if o is None)
             self.worst_cost = self.cost + at_risk
+
+    def fates(self) -> Counter[str]:
+        """Cases by outcome and, for those without one, by status in brackets."""
+        statuses = self.status_counts - Counter(completed=self.counts.total())
+        others = {f"({status})": count for status, count in statuses.items()}
+        return Counter(dict(self.counts.most_common()) | others)
+
+    def cost_text(self) -> str:
+        is_settled = self.cost == self.worst_cost
+        return amount(self.cost) + ("" if is_settled else f" to {amount(self.worst_cost)}")
+
+    def to_dict(self) -> Fields:
+        """Plain JSON data. Durations are in seconds."""
+        names = (
+            *("cases", "counts", "status_counts", "automated", "automation_rate", "reviewed"),
+            *("reviews", "missed_deadlines", "labelled", "cost", "worst_cost", "errors"),
+        )
+        return {
+            **{name: getattr(self, name) for name in names},
+            "confusion": [
+                {"outcome": outcome, "label": label, "cases": count}
+                for (outcome, label), count in self.confusion.items()
+            ],
+            "duration": self.duration and asdict(self.duration, dict_factory=_in_seconds),
+        }
+
+    def __str__(self) -> str:
+        shares = ((fate, n, f"{n / self.cases:.1%}") for fate, n in self.fates().items())
+        lines = table(("outcome", "cases", "share"), shares)
+        lines += ["", f"Automation rate: {self.automation_rate:.1%}"]
+        lines.append(f"Review load: {self.reviews:,}, in {counted(self.reviewed, 'case')}")
+        if self.cost is not None:
+            lines.append(f"Cost: {self.cost_text()}, with {counted(self.labelled, 'label')}")
+        if self.duration and self.duration.longest:
+            median, p90 = span(self.duration.median), span(self.duration.p90)
+            lines.append(f"Time to an outcome: median {median}, p90 {p90}")
+        return "\n".join(lines)
+
+
+class Summary(Figures):
+    """The figures of runs of one flow, and so of each of its nodes too."""
+
+    def __init__(self, flow: Flow, tally: Tally, costs: Costs) -> None:
+        super().__init__(flow, tally, costs)
+        nodes, visits = flow.program.nodes, tally.visits()
+        self.waits = [
+            Waiting(
+                nodes[number].name,
+                nodes[number].path,
+                kind,
+                tally.waits[number, kind, "opened"],
+                tally.waits[number, kind, "open"],
+                tally.waits[number, kind, "missed"],
+                visits[number, "escalated"],
+                Times.of(tally.times.get((number, kind))),
+            )
+            for number, kind in sorted({key[:2] for key in tally.waits})
+        ]
+        self.review_load = {wait.path: wait.opened for wait in self.waits if wait.kind == "human"}
+        self._cover(visits)
 
     def _cover(self, visits: Counter[tuple[int, str]]) -> None:
         nodes = self.flow.program.nodes
@@ -121,43 +167,18 @@ class Summary(Shown):
         ]
 
     def to_dict(self) -> Fields:
-        """Plain JSON data. Durations are in seconds."""
-        names = (
-            *("cases", "counts", "status_counts", "automated", "automation_rate", "reviewed"),
-            *("reviews", "review_load", "missed_deadlines", "labelled", "cost", "worst_cost"),
-            *("errors", "unreached", "never_held", "traffic"),
-        )
+        names = ("review_load", "unreached", "never_held", "traffic")
         return {
             "flow": self.flow.name,
             "version": self.flow.version,
+            **super().to_dict(),
             **{name: getattr(self, name) for name in names},
-            "confusion": [
-                {"outcome": outcome, "label": label, "cases": count}
-                for (outcome, label), count in self.confusion.items()
-            ],
-            "duration": self.duration and asdict(self.duration, dict_factory=_in_seconds),
             "waits": [asdict(wait, dict_factory=_in_seconds) for wait in self.waits],
         }
 
-    def cost_text(self) -> str:
-        is_settled = self.cost == self.worst_cost
-        return amount(self.cost) + ("" if is_settled else f" to {amount(self.worst_cost)}")
-
     def __str__(self) -> str:
-        flow = self.flow
-        lines = [f"{line(flow.name)} {flow.version[:8]}: {counted(self.cases, 'case')}", ""]
-        unfinished = {f"({s})": n for s, n in self.status_counts.items() if s != "completed"}
-        fates = [*self.counts.most_common(), *unfinished.items()]
-        lines += table(
-            ("outcome", "cases", "share"), ((o, n, f"{n / self.cases:.1%}") for o, n in fates)
-        )
-        lines += ["", f"Automation rate: {self.automation_rate:.1%}"]
-        lines.append(f"Review load: {self.reviews:,}, in {counted(self.reviewed, 'case')}")
-        if self.cost is not None:
-            lines.append(f"Cost: {self.cost_text()}, with {counted(self.labelled, 'label')}")
-        if self.duration and self.duration.longest:
-            median, p90 = span(self.duration.median), span(self.duration.p90)
-            lines.append(f"Time to an outcome: median {median}, p90 {p90}")
+        title = f"{line(self.flow.name)} {self.flow.version[:8]}: {counted(self.cases, 'case')}"
+        lines = [title, "", super().__str__()]
         if self.waits:
             header = ("wait", "kind", "opened", "still open", "missed", "escalations")
             lines += ["", *table((*header, "median", "p90", "longest"), map(_row, self.waits), 2)]

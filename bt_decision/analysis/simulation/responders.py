@@ -28,7 +28,7 @@ class Response(NamedTuple):
 
 
 class Subject(NamedTuple):
-    """The case in hand. `key` holds the seed and the case's id, and begins the key of every draw."""
+    """The case in hand. `key` holds the seed and the case's id, and begins every draw's key."""
 
     key: str
     label: str | None = None

@@ -112,7 +112,7 @@ def simulate(
     `respond` maps a node's name to an answer, a function, a Person or a Service; a wait with none
     stays open. Draws follow from `seed`, the case's id and the node. `labels` gives the true
     outcomes, as a field's name or a list. `each` is called with every case's id and Ending; with
-    `keep=False` the report lists no outcomes, and memory stays flat. docs/simulation.md has the rest.
+    `keep=False` the report lists no outcomes, and memory stays flat.
     """
     stage = Stage(flow, respond, seed, start_micros(start), until, sweep)
     prices, processes = Costs(flow.outcomes, costs, review_cost), worker_count(workers)

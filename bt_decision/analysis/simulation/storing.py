@@ -6,7 +6,7 @@ from pathlib import Path
 from bt_decision.core import limits
 from bt_decision.errors import InvalidInput, StoreError
 from bt_decision.flow import Flow
-from bt_decision.journal import Commit, Moved, open_journal
+from bt_decision.journal import Commit, Moved, is_url, open_journal
 from bt_decision.journal.journal import SIMULATION_MARK
 from bt_decision.ledger import Ledger
 
@@ -17,7 +17,7 @@ class SimulationStore:
     """Run ids of the second simulation in a store begin with "2/", and so on."""
 
     def __init__(self, store: str | PathLike[str], flow: Flow, seed: int | str) -> None:
-        if "://" in str(store) or str(store) in ("", ":memory:"):
+        if is_url(store) or str(store) in ("", ":memory:"):
             raise InvalidInput("A simulation's store must be a folder, new or of simulations only.")
         mark = Path(store).expanduser() / SIMULATION_MARK
         try:

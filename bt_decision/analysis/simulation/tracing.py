@@ -3,7 +3,7 @@
 The step is a pure function of a few things: whether each expression held, whether an optional input
 was absent, what the signals gave and how the outside world replied. Two cases that agree on all of
 those end alike. A TracedRun is an ordinary simulated run that writes them down as probes. It gives
-up at any node that might look at the case in another way, so a new kind of node is never guessed at.
+up at any node that might look at the case in another way, so no new kind is guessed at.
 """
 
 from collections import deque

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from bt_decision.core import events, limits
 from bt_decision.core.effects import is_notice
+from bt_decision.core.node import Node
 from bt_decision.core.state import FINISHED, OpenWait, RunState
 from bt_decision.core.step import step
 from bt_decision.core.ticking import describe_error, due_timer
@@ -57,10 +58,12 @@ class VirtualRun:
     sweep = HOUR
     # Where the steps go, if they are to be stored.
     commit: Commit | None = None
+    # The rank of the planned thing that is being done. None while a timer fires by itself.
+    rank: int | None = None
 
     def __init__(self, run: RunState, claims: dict[str, str]) -> None:
         self.run, self.claims, self.now = run, claims, run.now
-        self.agenda: list[tuple[int, int, int, int, Callable[[], object]]] = []
+        self.agenda: list[tuple[int, int, int, int, Callable[[], object] | None]] = []
         self.waited: list[Waited] = []
         self.trails: list[str] = []
         self._planned = self._idle = 0
@@ -72,8 +75,8 @@ class VirtualRun:
     def observe(self, trail: str) -> None:
         """A step has been taken, and the run still holds its notes."""
 
-    def plan(self, at: int, rank: int, wait: int, act: Callable[[], object]) -> None:
-        """Do something at an instant, if the wait with that number (or 0) is still open."""
+    def plan(self, at: int, rank: int, wait: int, act: Callable[[], object] | None) -> None:
+        """Act, or else sweep, at an instant, if the wait with that number (or 0) is still open."""
         self._planned += 1
         heappush(self.agenda, (at, rank, self._planned, wait, act))
 
@@ -102,7 +105,7 @@ class VirtualRun:
                 self.claims[claim] = holder
         for key, wait in before.items():
             if key not in waits or waits[key].number != wait.number:
-                self._close(wait, self.now - wait.opened)
+                self.note_closed(run.program.at(wait.slot), wait)
         changed = [wait for key, wait in waits.items() if before.get(key) is not wait]
         if self.commit is None:
             run.trails.append(trail)
@@ -115,9 +118,9 @@ class VirtualRun:
             self.notice(wait)
         return True
 
-    def _close(self, wait: OpenWait, micros: int) -> None:
+    def note_closed(self, node: Node, wait: OpenWait) -> None:
+        micros = self.now - wait.opened
         if not is_notice(wait) and (micros or wait.kind != "action"):
-            node = self.run.program.at(wait.slot)
             is_deadline = wait.kind in _EXPIRING or node.kind == "Deadline"
             missed = is_deadline and wait.due is not None and self.now >= wait.due
             self.waited.append(Waited(node.number, wait.kind, micros, missed))
@@ -137,7 +140,7 @@ class VirtualRun:
         return True
 
     def play(self, until: int | None = None) -> None:
-        """Jump from one happening to the next. A timer comes before an answer of the same instant."""
+        """Jump from one happening to the next. A timer beats an answer of the same instant."""
         run, agenda = self.run, self.agenda
         while run.waits or agenda:
             while agenda and agenda[0][3] and self.open_wait(agenda[0][3]) is None:
@@ -150,11 +153,13 @@ class VirtualRun:
             if len(self.trails) > limits.STEPS_PER_CALL:
                 return self._stop_runaway()
             self.now = max(self.now, at)
-            if is_timer or (run.waits and due_timer(run, self.now)):
-                if not self.take("time", TIME):
-                    self._idle, self._swept = self._idle + 1, self.now
-            else:
-                heappop(agenda)[-1]()
+            act, self.rank = None, None
+            if not is_timer and not (agenda[0][-1] and due_timer(run, self.now)):
+                _, self.rank, _, _, act = heappop(agenda)
+            if act is not None:
+                act()
+            elif not self.take("time", TIME):
+                self._idle, self._swept = self._idle + 1, self.now
         return None
 
     def _stop_runaway(self) -> None:
