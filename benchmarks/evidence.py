@@ -15,6 +15,7 @@ from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from random import Random
+from typing import NamedTuple
 
 from benchmarks.loan import cases, flow
 from benchmarks.timing import Stopwatch, show
@@ -107,38 +108,44 @@ def _median(store: Path, runs: int, call: Callable[[Engine, str], object]) -> fl
     return statistics.median(samples)
 
 
-def _with_memory(job: Job, store: Path, runs: int) -> tuple[float, float]:
-    seconds = job(store, runs)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return seconds, peak / 2 ** (20 if sys.platform == "darwin" else 10)
+class Cost(NamedTuple):
+    """`seconds` is the timed call's. The others are its whole process's, start-up included."""
+
+    seconds: float
+    cpu_seconds: float
+    peak_mib: float
+
+    def cells(self) -> list[str]:
+        return [f"{self.seconds:.5f}", f"{self.cpu_seconds:.1f}", f"{self.peak_mib:.0f}"]
 
 
-def measure(runs: int) -> dict[str, tuple[float, float]]:
-    """Each job's seconds and peak MiB, on one new store."""
+def _cost(job: Job, store: Path, runs: int) -> Cost:
+    seconds, used = job(store, runs), resource.getrusage(resource.RUSAGE_SELF)
+    peak = used.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
+    return Cost(seconds, used.ru_utime + used.ru_stime, peak)
+
+
+def measure(runs: int) -> dict[str, Cost]:
+    """Every job in turn, on one new store."""
     with (
         tempfile.TemporaryDirectory(prefix="btd-bench-") as folder,
         ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
     ):
         return {
-            name: pool.submit(_with_memory, job, Path(folder), runs).result()
-            for name, job in JOBS.items()
+            name: pool.submit(_cost, job, Path(folder), runs).result() for name, job in JOBS.items()
         }
 
 
 def main(runs: int = 1_000_000) -> None:
     small, large = measure(SMALL), measure(runs)
-    rows = [
-        [
-            name,
-            *(cell for s, mib in (small[name], large[name]) for cell in (f"{s:.4f}", f"{mib:.0f}")),
-        ]
-        for name in JOBS
-    ]
-    header = ["", f"{SMALL:,} runs: s", "peak MiB", f"{runs:,} runs: s", "peak MiB"]
+    rows = [[name, *small[name].cells(), *large[name].cells()] for name in JOBS]
+    header = ["", *(text for n in (SMALL, runs) for text in (f"{n:,} runs: s", "CPU s", "MiB"))]
     show("The record as evidence", header, rows)
     for name in ("verify", "verify against an anchor"):
-        print(f"{name}: {large['start_many'][0] / large[name][0]:.2f}× the speed of start_many")
-    growth = large["explain one run"][0] / small["explain one run"][0]
+        print(
+            f"{name}: {large['start_many'].seconds / large[name].seconds:.2f}× the speed of start_many"
+        )
+    growth = large["explain one run"].seconds / small["explain one run"].seconds
     print(f"explain: {growth:.2f}× its cost at {SMALL:,} runs")
 
 

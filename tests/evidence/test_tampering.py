@@ -163,6 +163,7 @@ def test_a_change_to_any_column_of_the_ledger_is_found(filled):
             "not stored as a step is",
         ),
         ("UPDATE waits SET wake = NULL", 'Run "waiting": the table waits lacks the row'),
+        ("UPDATE flows SET version = x'ff'", "is missing"),
         ("UPDATE snapshots SET content = x'31'", "has been altered"),
         ("UPDATE flows SET name = 'other'", 'is listed as "other", and its spec says "credit"'),
         ("INSERT INTO claims VALUES ('f00', 'key paid')", "the claim f00, which it does not hold"),
@@ -173,6 +174,17 @@ def test_the_first_damage_is_named(filled, edit, first):
     report = verified(filled)
     assert first in str(report.first)
     assert str(report).startswith(f"Not verified. {report.first}")
+
+
+def test_an_index_that_hides_a_wait_is_found(filled):
+    ((page,),) = in_journal(
+        filled, "SELECT rootpage FROM sqlite_master WHERE name = 'waits_by_wake'"
+    )
+    start = (page - 1) * in_journal(filled, "PRAGMA page_size")[0][0]
+    content = (filled / "journal.sqlite").read_bytes()
+    doctored = content[:start] + content[start:].replace(b"waiting", b"waitinG", 1)
+    (filled / "journal.sqlite").write_bytes(doctored)
+    assert "waits_by_wake" in str(verified(filled).first)
 
 
 def test_a_well_hashed_spec_or_snapshot_that_no_run_has_is_found(filled):

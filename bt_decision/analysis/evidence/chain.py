@@ -61,7 +61,7 @@ def checked(read: Callable[[str], bytes | None], what: str) -> Callable[[str], b
         if content is None:
             raise Altered(f"{what} {name!s:.8} is missing")
         if not is_named(name, content):
-            raise Altered(f"{what} {name:.8} has been altered")
+            raise Altered(f"{what} {name!s:.8} has been altered")
         return content
 
     return read_checked

@@ -13,6 +13,7 @@ from bt_decision.analysis.evidence.runs import RunChecker
 from bt_decision.analysis.evidence.tree import StepTree, sealed_size
 from bt_decision.core.values import decode
 from bt_decision.journal import Journal
+from bt_decision.journal.integrity import index_damage
 from bt_decision.journal.journal import PAGE
 
 _NO_ANCHOR = (
@@ -37,6 +38,10 @@ def verify(
         _positions(journal, size, runs.steps),
         _specs(journal, versions, runs.versions, is_whole=not findings),
         _snapshots(journal),
+        (
+            Finding("state", f"the journal's file is damaged: {how}")
+            for how in index_damage(journal)
+        ),
         _anchored(journal, anchor, size) if anchor is not None else (),
     )
     findings += islice(others, LISTED - len(findings))
@@ -95,7 +100,7 @@ def _specs(
         except Altered as altered:
             yield Finding("spec", altered.problem)
         except MALFORMED:
-            yield Finding("spec", f"flow version {version:.8} is not a flow")
+            yield Finding("spec", f"flow version {version!s:.8} is not a flow")
         else:
             if names.get(version, name) != name:
                 problem = f'is listed as "{names[version]!s:.200}", and its spec says "{name}"'
