@@ -6,16 +6,15 @@ from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
 from functools import cache
-from inspect import iscoroutinefunction
+from inspect import isawaitable, iscoroutinefunction
 from threading import Thread
-from types import CoroutineType
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from bt_decision.core.calls import Call
 from bt_decision.core.frame import Frame
 from bt_decision.core.state import RunState
-from bt_decision.core.values import Fields, are_simple
+from bt_decision.core.values import PLAIN, Fields, are_simple
 from bt_decision.core.world import Request
 from bt_decision.errors import InvalidInput
 
@@ -47,7 +46,17 @@ def _schedule(coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
 
 def invoke(fn: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     result = fn(**arguments)
-    return _schedule(result).result() if type(result) is CoroutineType else result
+    return result if type(result) in PLAIN else _awaited(result)
+
+
+def _awaited(result: Any) -> Any:
+    if result is None or not isawaitable(result):
+        return result
+
+    async def finish() -> Any:
+        return await result
+
+    return _schedule(finish()).result()
 
 
 def describe(error: BaseException) -> str:
@@ -77,8 +86,7 @@ class LiveWorld:
             value = function.fn(**arguments)
             if type(value) is function.simple_result and are_simple((value,)):
                 return {"args": args, "value": value, "code": function.digest}
-            if type(value) is CoroutineType:
-                value = _schedule(value).result()
+            value = _awaited(value)
             return {"args": args, **function.record(run, call.node.key or "", value)}
         except Exception as error:
             return {"args": args, "error": describe(error), "code": function.digest}

@@ -167,12 +167,12 @@ class StockCount(Counting):
     counters = ("total_tick_count", "running_count", "success_count", "failure_count")
 
     def advance(self, frame: Frame) -> Reply:
-        child = frame.tick(self.spec.child)
         edits = frame.run.edits
-        status = self.consult(frame, child)
-        # Being counted is no news: a sweep that changes nothing else still leaves no step.
-        frame.run.edits, frame.run.witnessed = edits, frame.run.witnessed + 1
-        return status
+        child = frame.tick(self.spec.child)
+        # A tick that only goes on waiting is not counted, so that it need not be saved.
+        return (
+            child if child is RUNNING and frame.run.edits == edits else self.consult(frame, child)
+        )
 
     def cancel(self, frame: Frame) -> None:
         super().cancel(frame)

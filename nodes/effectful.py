@@ -4,6 +4,9 @@ Memory holds `done`, or the `error` of the last try with the `key` that the next
 `round` counts the effects that a Repeat has already had. A `claim` is held for `once_per`.
 """
 
+from datetime import UTC, datetime
+from decimal import Decimal
+
 from blake3 import blake3
 from msgspec.structs import replace
 
@@ -65,8 +68,7 @@ class Effectful(Node):
         value, _ = self.once_per.evaluate(frame)
         if value is None:
             raise Fault(f'once_per "{self.once_per.text}" is None')
-        # As text, so that 7, "7" and Decimal(7) are one invoice.
-        parts = [str(part) for part in (value if type(value) is tuple else (value,))]
+        parts = [_spelling(part) for part in (value if type(value) is tuple else (value,))]
         scope = self.spec.claim_scope or self.name
         return {"claim": blake3(snapshot_id([scope, parts]).encode()).hexdigest(20)}
 
@@ -79,6 +81,8 @@ class Effectful(Node):
         holder = run.claims.get(claim) or run.world.claimant(frame, slot, claim)
         if holder is None:
             run.claims[claim] = mine
+            if (earlier := frame.memory.get(slot, _NOTHING).get("claim")) not in (None, claim):
+                run.claims[earlier] = None  # Its try failed, and the fact has been corrected since.
         elif holder != mine:
             run.note(events.ACTION_DUPLICATE, slot, {"holder": holder})
             other = holder.partition(" ")[2]
@@ -165,3 +169,13 @@ class Effectful(Node):
             self.amend(frame, done=None, key=None, round=memory.get("round", 0) + 1)
         elif self.spec.idempotent:
             self.amend(frame, done=None)
+
+
+def _spelling(value: object) -> str:
+    """One text for equal values, so that 7, 7.0, "7" and Decimal("7.00") are one invoice."""
+    if isinstance(value, float | Decimal):
+        digits = f"{Decimal(str(value)):f}"
+        return digits.rstrip("0").removesuffix(".") if "." in digits else digits
+    if isinstance(value, datetime) and value.tzinfo:
+        return str(value.astimezone(UTC))
+    return str(value)

@@ -28,6 +28,10 @@ from bt_decision.core.node import (
 from bt_decision.core.values import Frozen, split_marked
 from bt_decision.errors import FlowError, InvalidInput
 
+# Actions run one after another anyway, and a crash leaves each announced one unknown.
+_ACTIONS_AT_ONCE = 8
+_ACTING = ("code", "action")
+
 
 class ItemFrame(Frame):
     """Its blackboard is the outer one plus the item's own keys, which are kept in memory."""
@@ -113,34 +117,49 @@ class ForEach(Node):
             return SUCCESS
         if "items" not in memory:
             items = self._read_items(frame)
-            count = max(len(items), memory.get("count", 0))
-            memory = {"items": run.shelve(items, self.spec.items), "count": count}
+            memory = memory | {"items": run.shelve(items, self.spec.items)}
             run.remember(slot, memory)
-        count, waiting = len(run.unshelve(memory["items"])), False
-        for index in range(count):
-            done = f"#{slot}/{index}"
-            if done in frame.memory:
-                continue
-            status = self._tick_item(self.item_frame(frame, index))
-            if status is FAILURE:
-                self.cancel(frame)
-                return FAILURE
-            if status is SUCCESS:
-                run.remember(done, True)
-                continue
-            waiting = True
-            if self.spec.one_at_a_time:
-                break
-        if waiting:
-            return RUNNING
+        count = len(run.unshelve(memory["items"]))
+        status = self._tick_items(frame, count)
+        if status is not SUCCESS:
+            return status
         if self.key:
             values = [self.item_frame(frame, n).board.get(self.collected) for n in range(count)]
             try:
                 frame.write(self.key, run.shelve([run.unshelve(v) for v in values], self.key))
             except InvalidInput as error:
                 raise Fault(str(error)) from None
-        run.remember(slot, memory | {"done": True})
+        run.remember(slot, frame.memory[slot] | {"done": True})
         return SUCCESS
+
+    def _tick_items(self, frame: Frame, count: int) -> Reply:
+        """Items before `first` are done, and those from `begun` on have never been ticked."""
+        run, slot = frame.run, self.slot + frame.scope
+        acting = sum(wait.kind in _ACTING for wait in run.waits.values())
+        for index in range(frame.memory[slot].get("first", 0), count):
+            memory, done = frame.memory[slot], f"#{slot}/{index}"
+            if done not in frame.memory:
+                if index >= memory.get("begun", 0):
+                    if acting >= _ACTIONS_AT_ONCE:
+                        return RUNNING
+                    run.remember(slot, memory := memory | {"begun": index + 1})
+                waits = run.wait_count
+                status = self._tick_item(self.item_frame(frame, index))
+                if status is FAILURE:
+                    self.cancel(frame)
+                    return FAILURE
+                if status is RUNNING:
+                    if self.spec.one_at_a_time:
+                        return RUNNING
+                    newest = next(reversed(run.waits.values()), None)
+                    acting += bool(newest and newest.number > waits and newest.kind in _ACTING)
+                    continue
+            if index == memory.get("first", 0):
+                run.forget(done)
+                run.remember(slot, memory | {"first": index + 1})
+            elif done not in frame.memory:
+                run.remember(done, True)
+        return SUCCESS if frame.memory[slot].get("first", 0) == count else RUNNING
 
     def _tick_item(self, inner: Frame) -> Reply:
         """An item that only goes on waiting leaves no events, so a long list stays cheap."""
@@ -180,16 +199,16 @@ class ForEach(Node):
         return ItemFrame(run, board, scope)
 
     def children_in(self, frame: Frame) -> Iterator[tuple[Frame, Node]]:
-        count = frame.memory.get(self.slot + frame.scope, {}).get("count", 0)
+        count = frame.memory.get(self.slot + frame.scope, {}).get("begun", 0)
         return ((self.item_frame(frame, index), self.spec.child) for index in range(count))
 
     def reset(self, frame: Frame, why: Renewal | None) -> None:
-        """Read the list again. The count stays, so that what earlier items did is still found."""
+        """Read the list again. `begun` stays, so that what earlier items did is still found."""
         slot = self.slot + frame.scope
-        if count := frame.memory.get(slot, {}).get("count"):
+        if count := frame.memory.get(slot, {}).get("begun"):
             for index in range(count):
                 frame.run.forget(f"#{slot}/{index}")
-            frame.run.remember(slot, {"count": count})
+            frame.run.remember(slot, {"begun": count})
         else:
             frame.run.forget(slot)
         if self.key:

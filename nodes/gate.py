@@ -176,10 +176,8 @@ class HumanGate(Node):
         slot = self.slot + frame.scope
         answer = frame.memory.get(slot)
         if answer is not None and "again" in answer:
-            subtree = self.spec.ask_again[answer["again"]]
-            if frame.tick(subtree) is RUNNING:
+            if frame.tick(self.spec.ask_again[answer["again"]]) is RUNNING:
                 return RUNNING
-            subtree.renew(frame, Renewal.REPEAT)
             frame.run.forget(slot)
             answer = None
         if answer is None:
@@ -247,13 +245,17 @@ class HumanGate(Node):
             raise InvalidInput(f"{self.title} needs a reason with every answer.")
         votes = [*wait.detail.get("votes", ()), [given["by"], option]]
         agreed = [voter for voter, vote in votes if vote == option]
+        forms = [*wait.detail.get("forms", ()), given.get("form")]
         if option in spec.passing and len(agreed) < spec.quorum:
             run.note(events.GATE_ANSWERED, slot, given)
-            frame.amend_wait(wait, votes=votes, holder=None)
+            frame.amend_wait(
+                wait, votes=votes, holder=None, **{"forms": forms} if spec.form else {}
+            )
             return
         if option in spec.ask_again:
             run.note(events.GATE_ANSWERED, slot, given)
             self._close(frame, wait, "answered")
+            spec.ask_again[option].renew(frame, Renewal.REPEAT)
             run.remember(slot, {"again": option})
             return
         passes = option in spec.passing
@@ -263,7 +265,10 @@ class HumanGate(Node):
         if given.get("reason"):
             answer["reason"] = given["reason"]
         run.remember(slot, answer)
-        if self.key and (not spec.form or "form" in given):
+        if self.key and spec.form and passes and spec.quorum > 1:
+            # People's forms may differ, and no one of them may stand for all.
+            frame.write(self.key, [f for f, v in zip(forms, votes, strict=True) if v[1] == option])
+        elif self.key and (not spec.form or "form" in given):
             frame.write(self.key, given.get("form", option))
         if not passes:
             self._end(frame, answer)
@@ -308,6 +313,13 @@ class HumanGate(Node):
     def withdraw(self, frame: Frame) -> None:
         if wait := frame.run.waits.get(self.slot + frame.scope):
             self._close(frame, wait, "cancelled")
+
+    def saw_gap(self, frame: Frame, key: str) -> bool:
+        """A finished gate about the whole case still stands when a later step gets its fact."""
+        slot = self.slot + frame.scope
+        has_votes = slot in frame.run.waits and "votes" in frame.run.waits[slot].detail
+        answered = self.spec.show is not None and "by" in frame.memory.get(slot, ())
+        return key in self.reads and (has_votes or answered)
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
         slot = self.slot + frame.scope

@@ -3,8 +3,10 @@
 import copy
 import inspect
 import operator
-from collections.abc import Mapping, MutableSequence, MutableSet
+from collections.abc import Iterable, Mapping, MutableSequence, MutableSet
 from contextlib import suppress
+from logging import Logger
+from types import ModuleType
 from typing import Any
 
 from py_trees.behaviour import Behaviour
@@ -14,7 +16,7 @@ from py_trees.common import Status
 from bt_decision.core.calls import FunctionSpec
 from bt_decision.core.functions import Function, code_digest
 from bt_decision.core.state import RunState
-from bt_decision.core.values import Fields, Types, freeze
+from bt_decision.core.values import PLAIN, Fields, Types, freeze
 from bt_decision.errors import InvalidInput
 
 _PY_TREES_OWN = frozenset(
@@ -98,6 +100,17 @@ class LeafFunction(Function):
 
     def __init__(self, behaviour: Behaviour) -> None:
         self.original = copy.copy(behaviour)
+        for kind in type(behaviour).__mro__:
+            # A list or dict on the class would carry one run's data into the next.
+            for name, value in (
+                vars(kind).items() if not kind.__module__.startswith("py_trees") else ()
+            ):
+                if (
+                    type(value) in (list, dict, set)
+                    and not name.startswith("__")
+                    and name != "shared"
+                ):
+                    vars(self.original).setdefault(name, value)
         self.fn = self.body = self._tick
         self.hints = {}
         version = getattr(behaviour, "version", None)
@@ -176,12 +189,19 @@ def _savable(attributes: Mapping[str, Any], types: Types) -> Fields:
     return frozen
 
 
-def _outline(value: Any) -> object:
+def _outline(value: Any, depth: int = 3) -> object:
     """Enough of an object to notice that it was changed in place."""
-    if inspect.isroutine(value) or inspect.isclass(value) or inspect.ismodule(value):
-        return None
+    if type(value) is Client:
+        raise InvalidInput(
+            "it keeps a blackboard client inside another attribute, where the client would reach "
+            "py_trees' global blackboard. Make the client an attribute of its own"
+        )
+    opaque = inspect.isroutine(value) or isinstance(value, type | ModuleType | Logger | Behaviour)
+    if opaque or not depth or type(value) in PLAIN:
+        return value if type(value) in PLAIN else id(value)
+    parts: Iterable[Any] = getattr(value, "__dict__", {}).values()
     if isinstance(value, Mapping):
-        return [(name, id(part)) for name, part in value.items()]
-    if isinstance(value, MutableSequence | MutableSet):
-        return list(map(id, value))
-    return [(name, id(part)) for name, part in getattr(value, "__dict__", {}).items()]
+        parts = value.values()
+    elif isinstance(value, MutableSequence | MutableSet | tuple):
+        parts = value
+    return id(value), [_outline(part, depth - 1) for part in parts]

@@ -16,13 +16,13 @@ def provide(frame: Frame, given: Fields) -> None:
     run, facts = frame.run, given["input"]
     marks = run.marks()
     visited = {run.program.at(slot) for slot in marks}
-    concluded = {run.program.at(slot) for slot in marks if f"{slot}?" not in run.waits}
+    concluded = [frame.locate(slot) for slot in marks if f"{slot}?" not in run.waits]
     corrected, noticed = set(), set()
     for key, value in facts.items():
         before = run.board.get(key)
         if not _only_adds(run.unshelve(before), run.unshelve(value)):
             corrected.add(key)
-        elif any(_saw_gap(node, key, whole=before is None) for node in concluded):
+        elif any(_saw_gap(*place, key, whole=before is None) for place in concluded):
             noticed.add(key)
 
     for key in sorted(corrected):
@@ -91,10 +91,10 @@ def _only_adds(before: Frozen, after: Frozen) -> bool:
     return before is None or bool(before == after)
 
 
-def _saw_gap(node: Node, key: str, *, whole: bool) -> bool:
+def _saw_gap(frame: Frame, node: Node, key: str, *, whole: bool) -> bool:
     """Whether the node went ahead knowing that the fact, or a part of it, was absent."""
     passed_on = not whole and any(key in call.keys for call in node.calls.values())
-    return key in node.absences or (passed_on and "notify" not in node.calls)
+    return node.saw_gap(frame, key) or (passed_on and "notify" not in node.calls)
 
 
 def _relying_action(frame: Frame, keys: set[str], visited: set[Node]) -> Node | None:

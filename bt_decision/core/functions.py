@@ -1,5 +1,6 @@
 """A user's function: what it asks for, and a digest of its code."""
 
+import dis
 import inspect
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -29,10 +30,12 @@ class Function:
         self.body = _body(fn)
         code = getattr(self.body, "__code__", None)
         # Changes with the function's code, but not with its comments or its place in the file.
-        self.digest = code_digest([code] if code else [], self.body.__doc__)
+        self.digest = code_digest([code] if code else [])
         # A declared type whose results need no further checking.
         self.simple_result: type | None = None
         name = getattr(fn, "__name__", None) or self.body.__qualname__.removesuffix(".__call__")
+        if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+            raise FlowError(f"{name}() has a yield, so calling it would do nothing. Use return.")
         self.hints = type_hints(self.body)
         try:
             signature = inspect.signature(fn)
@@ -119,16 +122,18 @@ def _accepts_none(annotation: Any) -> bool:
     return get_origin(annotation) in (Union, UnionType) and NoneType in get_args(annotation)
 
 
-def code_digest(codes: list[CodeType], docstring: str | None = None) -> str:
+def code_digest(codes: list[CodeType]) -> str:
+    """Of what the instructions do. Their raw bytes would shift when a docstring is added."""
     digest = blake3()
     while codes:
-        code = codes.pop()
-        digest.update(code.co_code + repr(code.co_names).encode())
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                codes.append(constant)
-            elif isinstance(constant, frozenset):
-                digest.update(ascii(sorted(map(ascii, constant))).encode())
-            elif constant is not None and constant != docstring:
-                digest.update(ascii(constant).encode())
+        for instruction in dis.get_instructions(codes.pop()):
+            value = instruction.argval
+            if isinstance(value, CodeType):
+                codes.append(value)
+                value = value.co_name
+            elif isinstance(value, frozenset):
+                value = sorted(map(ascii, value))
+            elif type(value) is int:
+                value = hex(value)
+            digest.update(f"{instruction.opname} {value!a}\n".encode())
     return digest.hexdigest(8)

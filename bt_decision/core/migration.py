@@ -24,6 +24,20 @@ def counterparts(old: Program, new: Program) -> dict[Node, Node]:
     """Each old node's match: the same kind and path or, if it moved, the same kind and name."""
     by_path = {(node.kind, node.path): node for node in new.nodes}
     pairs = {n: by_path[n.kind, n.path] for n in old.nodes if (n.kind, n.path) in by_path}
+    for node, other in list(pairs.items()):
+        # Mistaking one of these for its namesake would repeat an effect, or pass a gate unasked.
+        if (node.has_effect or node.can_wait) and not (
+            node.has_firm_path() and other.has_firm_path()
+        ):
+            before, after = old.named[node.name], new.named[node.name]
+            if [n.path for n in before] != [n.path for n in after]:
+                alike = [
+                    [n for n in side if n.kind == node.kind and settings(n) == settings(node)]
+                    for side in (before, after)
+                ]
+                del pairs[node]
+                if len(alike[0]) == len(alike[1]) == 1:
+                    pairs[node] = alike[1][0]
     matched = set(pairs.values())
     left = [node for node in old.nodes if node not in pairs]
     right = [node for node in new.nodes if node not in matched]
@@ -49,7 +63,9 @@ def plan(run: RunState, new: Program, new_input: Fields) -> tuple[Fields, Fields
         if run.memory.get("phase"):
             raise Conflict(f"its outcome is final, and {action.title} has acted on it")
         if action not in kept:
-            raise Conflict(f"{action.title} has run, and the new version has no such node")
+            raise Conflict(
+                f"{action.title} has run, and the new version has no node that is surely the same"
+            )
     if any(wait.leased or wait.kind == "effect" for wait in run.waits.values()):
         raise Conflict("an action is under way, or its effect is unknown")
 
@@ -84,7 +100,9 @@ def _keeps_state(node: Node, other: Node, pairs: dict[Node, Node]) -> bool:
     if node.kind in ("AtLeast", "First", "Plan"):  # They remember their children by position.
         return [pairs.get(child) for child in node.branches] == other.branches
     # A changed question is a new question.
-    return node.kind not in ("HumanGate", "SignOff") or settings(node) == settings(other)
+    return node.kind not in ("HumanGate", "SignOff", "WaitEvent") or settings(node) == settings(
+        other
+    )
 
 
 def leave(frame: Frame, given: Fields) -> None:

@@ -55,7 +55,9 @@ class Scope:
             known = name in RUN_NAMES or name in self.program.inputs or name in self.program.params
             return name if known else None
         self.unused.discard(name)
-        return self.outer.find(self.renames.get(name, name))
+        if name in self.renames:
+            return self.outer.require(self.renames[name], f'in the keys of "{self.label}"')
+        return self.outer.find(name)
 
     def require(self, name: str, role: str) -> str:
         if key := self.find(name):

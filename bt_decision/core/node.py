@@ -164,6 +164,13 @@ class Node(Behaviour):
     def subtree(self) -> "list[Node]":
         return self.program.nodes[self.number : self.end]
 
+    def has_firm_path(self) -> bool:
+        """False if it, or a node above it, is told from a sibling only by its place."""
+        return not any(
+            not node.path.endswith(node.name) or f"{node.path}[2]" in self.program.paths
+            for node in (self, *self.ancestors())
+        )
+
     def contains(self, other: "Node") -> bool:
         return self.number <= other.number < self.end
 
@@ -237,6 +244,10 @@ class Node(Behaviour):
 
     def revise(self, frame: "Frame", changed: set[str]) -> None:
         """The run is about to tick again from its root, and these keys may come out different."""
+
+    def saw_gap(self, frame: "Frame", key: str) -> bool:
+        """Whether it went ahead knowing that this fact was absent."""
+        return key in self.absences
 
     def children_in(self, frame: "Frame") -> Iterator[tuple["Frame", "Node"]]:
         return ((frame, child) for child in self.branches)

@@ -41,7 +41,7 @@ class Program:
         self.named: dict[str, list[Node]] = {}
         self.writers: dict[str, list[Node]] = {}
         self.contested: dict[str, list[str]] = {}
-        self._paths: Counter[str] = Counter()
+        self.paths: Counter[str] = Counter()
         self._claims: dict[str, list[tuple[Node, str, Claim]]] = {}
 
         self._check_overlap()
@@ -109,10 +109,10 @@ class Program:
         node.program, node.above, node.number = self, above, len(self.nodes)
         node.slot, node.control_slot = str(node.number), f"~{node.number}"
         node.path = prefix + node.name
-        while self._paths[node.path]:
-            self._paths[prefix + node.name] += 1
-            node.path = f"{prefix}{node.name}[{self._paths[prefix + node.name]}]"
-        self._paths[node.path] = 1
+        while self.paths[node.path]:
+            self.paths[prefix + node.name] += 1
+            node.path = f"{prefix}{node.name}[{self.paths[prefix + node.name]}]"
+        self.paths[node.path] = 1
         node.graph = above.graph if above is not None and above.is_stock else ControlGraph(node)
         node.branches = [child for _, child in node.labelled_children()]
         recovers = getattr(node.spec, "on_error", None) or getattr(node.spec, "on_timeout", None)

@@ -155,7 +155,11 @@ def _tick(frame: Frame) -> bool:
     if run.edits == edits and run.witnessed == witnessed:
         run.ticks -= 1
         del run.trail[trail_length:], run.notes[notes_length:]
-    if run.again or (run.writes != writes and (run.lacking or run.program.is_reactive)):
+    if run.again:
+        return True
+    if run.writes != writes and (
+        run.program.is_reactive or any(kind == "fact" for kind, _ in run.lacking.values())
+    ):
         return True
     if run.lacking and not run.starved and _is_starved(run):
         run.starved = True

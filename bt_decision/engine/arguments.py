@@ -47,8 +47,18 @@ def prose(value: object, what: str) -> str:
 
 
 def names(values: str | Iterable[str] | None, what: str) -> list[str]:
-    listed = [values] if isinstance(values, str) else values or ()
+    if values is None:
+        return []
+    listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    if listed is not values and not isinstance(values, str):
+        raise InvalidInput(f"{what} must be text, or a list of texts, not {values!r:.60}.")
     return [identifier(value, what) for value in listed]
+
+
+def count(limit: object) -> int | None:
+    if limit is not None and (type(limit) is not int or limit < 0):
+        raise InvalidInput(f"A limit must be a whole number from 0 up, not {limit!r:.60}.")
+    return limit
 
 
 def signature(by: str | None, reason: str | None = None) -> Fields:
@@ -60,7 +70,7 @@ def signature(by: str | None, reason: str | None = None) -> Fields:
 def run_of(wait_id: object) -> str:
     """A wait's id is its run's id, a colon and a number."""
     run_id, _, number = wait_id.rpartition(":") if isinstance(wait_id, str) else ("", "", "")
-    if not run_id or not number.isdigit():
+    if not run_id or not (number.isascii() and number.isdigit()):
         raise unknown_wait(wait_id)
     return run_id
 

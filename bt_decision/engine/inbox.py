@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from bt_decision.core.state import RunState
 from bt_decision.core.times import to_micros
 from bt_decision.engine.addressing import address, closed_error
-from bt_decision.engine.arguments import identifier, names, run_of, signature
+from bt_decision.engine.arguments import count, identifier, names, run_of, signature
 from bt_decision.engine.operations import offered
 from bt_decision.engine.store import Store
 from bt_decision.errors import Conflict, InvalidInput, NotAllowed, WaitClosed, did_you_mean
@@ -39,9 +39,12 @@ class Inbox(Store):
         the last wait of this one as `after`.
         """
         if kind is not None and kind not in KINDS:
-            raise InvalidInput(f'No wait is of kind "{kind}".{did_you_mean(kind, KINDS)}')
+            raise InvalidInput(f'No wait is of kind "{kind}".{did_you_mean(str(kind), KINDS)}')
         roles = names(role, "A role")
+        limit, by = count(limit), signature(by).get("by")
         start: Row = START
+        if after is not None and not isinstance(after, Wait):
+            raise InvalidInput(f"after takes the last Wait of a page, not {after!r:.60}.")
         if after is not None:
             due = NEVER if after.due is None else to_micros(after.due)
             start = due, to_micros(after.opened_at), after.run_id, int(after.id.rpartition(":")[2])

@@ -8,7 +8,7 @@ from typing import Any
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.values import Fields
 from bt_decision.engine.addressing import address
-from bt_decision.engine.arguments import identifier, signature
+from bt_decision.engine.arguments import count, identifier, signature
 from bt_decision.engine.runner import Cause, Runner
 from bt_decision.engine.store import Store
 from bt_decision.errors import InvalidInput
@@ -52,7 +52,7 @@ class Operations(Store):
 
     def errors(self, limit: int | None = None) -> list[Run]:
         """The runs in error, oldest first."""
-        rows = islice(self._journal.waits("kind", "error"), limit)
+        rows = islice(self._journal.waits("kind", "error"), count(limit))
         return [self.get(row.run_id) for row in rows]
 
     def sweep(self, *, stop: Callable[[], bool] = lambda: False) -> list[str]:
@@ -67,7 +67,7 @@ class Operations(Store):
                 break
             run = runner.load(run_id)
             seq = run.seq
-            if runner.apply(run_id, partial(_nudge, runner, key), run).seq != seq:
+            if runner.apply(run_id, partial(runner.nudge, key), run).seq != seq:
                 moved[run_id] = None
         return list(moved)
 
@@ -90,16 +90,3 @@ def servable(runner: Runner, prefix: str) -> Iterator[WaitKey]:
 def offered(runner: Runner, audience: str) -> Iterator[WaitKey]:
     rows = runner.journal.waits("audience", audience, page=16)
     return runner.journal.reserving((row.run_id, row.number) for row in rows)
-
-
-def _nudge(runner: Runner, key: WaitKey | None, run: RunState) -> Cause | None:
-    """Recover the wait whose lease has lapsed or, without one, just tick."""
-    if key is None:
-        return "time", {"cause": "time"}
-    wait_id = f"{run.id}:{key[1]}"
-    found, until = run.find_wait(wait_id), runner.journal.lease(key)
-    if not found or not found[1].leased or key in runner.leases.held:
-        return None
-    if until is None or until > runner.now():
-        return None
-    return "abandoned", {"wait": wait_id, "error": "its process stopped renewing the lease"}

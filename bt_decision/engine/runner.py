@@ -21,6 +21,7 @@ from bt_decision.engine.leases import Leases
 from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Journal, Moved
+from bt_decision.journal.commit import WaitKey
 
 Cause = tuple[str, Fields]
 # Given the run as it now stands, what to apply to it; None if there is nothing to do.
@@ -124,13 +125,14 @@ class Runner:
 
     def serve(self, run: RunState, announced: list[OpenWait]) -> RunState:
         """Perform effects and record their results, until none is left."""
-        queue, run_id, steps = deque(announced), run.id, 0
+        queue, run_id = deque(announced), run.id
+        turns: dict[str, int] = {}
         while queue:
             wait = queue.popleft()
             more: list[OpenWait] = []
             try:
-                steps += 1
-                if steps > limits.STEPS_PER_CALL:
+                turns[wait.slot] = turns.get(wait.slot, 0) + 1
+                if turns[wait.slot] > limits.STEPS_PER_CALL:
                     return self._stop_runaway(run_id, [wait, *queue])
                 outcome = self.perform(run, wait)
                 run = self.report(run_id, wait, outcome, more, run)
@@ -183,24 +185,31 @@ class Runner:
 
         return self.apply_once(run_id, prepare, announced, run)
 
+    def nudge(self, key: WaitKey | None, run: RunState) -> Cause | None:
+        """Recover the wait whose lease has lapsed or, without one, just tick."""
+        if key is None:
+            return "time", {"cause": "time"}
+        wait_id = f"{run.id}:{key[1]}"
+        found, until = run.find_wait(wait_id), self.journal.lease(key)
+        if not found or not found[1].leased or key in self.leases.held:
+            return None
+        if until is None or until > self.now():
+            return None
+        return "abandoned", {"wait": wait_id, "error": "its process stopped renewing the lease"}
+
     def give_back(self, run_id: str, waits: list[OpenWait]) -> None:
         """Say that announced effects were never begun, so that they need not count as unknown."""
         for wait in waits:
-            given = {"wait": f"{run_id}:{wait.number}"}
-
-            def prepare(run: RunState, given: Fields = given) -> Cause | None:
-                found = run.find_wait(given["wait"])
-                return ("release", given) if found and found[1].kind == "action" else None
-
             self.leases.held.discard((run_id, wait.number))
             with suppress(StoreError, Moved):  # Then the lease lapses, which is safe too.
                 run = self.load(run_id)
-                if cause := prepare(run):
-                    self.take(run, *cause, self.now())
+                found = run.find_wait(run.wait_id(wait))
+                if found and found[1].kind == "action":
+                    self.take(run, "release", {"wait": run.wait_id(wait)}, self.now())
 
     def _stop_runaway(self, run_id: str, waits: list[OpenWait]) -> RunState:
         self.give_back(run_id, waits)
-        error = f"one call took {limits.STEPS_PER_CALL:,} steps. Does a loop lack an end?"
+        error = f"it ran {limits.STEPS_PER_CALL:,} times in one call. Does a loop lack an end?"
         return self.apply(run_id, lambda _: ("stop", {"slot": waits[0].slot, "error": error}))
 
 

@@ -4,6 +4,7 @@ import gc
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -49,6 +50,8 @@ def check_all(
     runner: Runner, flow: Flow, cases: Iterable[Any], id_field: str | None
 ) -> list[tuple[str, Any]]:
     """Each case with its id. Raises for the first that could not start."""
+    if not isinstance(cases, Iterable) or isinstance(cases, Mapping | str):
+        raise InvalidInput(f"cases must be a list of cases, not {cases!r:.60}.")
     model, checked = flow.input, list[tuple[str, Any]]()
     scratch = runner.new_run(flow, "", 0)
     for position, case in enumerate(cases):
@@ -88,13 +91,22 @@ def start_one(
         # Asked first, so that a repeated start calls none of the flow's functions.
         if not is_new and (first := runner.journal.steps(run_id, 1)):
             _require_same(runner, run, fields, first[0])
-            return Started(run_id, Run(runner.load(run_id)), repeated=True)
+            return Started(run_id, Run(_carry_on(runner, runner.load(run_id))), repeated=True)
         try:
             announced = runner.take(run, "start", {"input": fields, **by}, run.now, flow)
         except Moved:
             is_new = False
         else:
             return Started(run_id, Run(runner.serve(run, announced) if announced else run))
+
+
+def _carry_on(runner: Runner, run: RunState) -> RunState:
+    """The first start may have been cut short. Do for this one run what a sweep would."""
+    for wait in list(run.waits.values()):
+        if wait.kind in ("code", "action"):
+            lease = (run.id, wait.number) if wait.leased else None
+            run = runner.apply(run.id, partial(runner.nudge, lease), run)
+    return run
 
 
 def _require_same(runner: Runner, run: RunState, fields: Fields, first: record.Step) -> None:

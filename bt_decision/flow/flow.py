@@ -1,8 +1,10 @@
 """Flow: a checked, immutable definition, and the code that goes with it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from importlib import import_module
+from json import detect_encoding
 from types import MappingProxyType
 from typing import Any, Self
 
@@ -11,6 +13,7 @@ from blake3 import blake3
 from py_trees.behaviour import Behaviour
 from py_trees.common import Status
 from pydantic import BaseModel, create_model
+from pydantic_core import SchemaError
 
 from bt_decision.core import limits, shapes
 from bt_decision.core.functions import Function
@@ -144,11 +147,16 @@ class Flow:
         if len(text) > limits.VALUE_BYTES:
             raise FlowError(f"A flow's JSON cannot be larger than {limits.VALUE_BYTES >> 20} MiB.")
         try:
-            data = decode(text)
+            data = decode(
+                text.decode(detect_encoding(text))
+                if isinstance(text, bytes)
+                else text.removeprefix("\ufeff")
+            )
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
             raise FlowError(f"This is not a flow: {error}.") from None
         flow = cls.__new__(cls)
-        flow._compile(_canonical(data))
+        with _reading_schemas():
+            flow._compile(_canonical(data))
         for call in linking.calls_of(flow.program) if functions is not None else ():
             assert functions is not None
             by_node = call.role in ("fn", "worker") and functions.get(call.node.name)
@@ -166,7 +174,8 @@ class Flow:
                     raise FlowError(f"{reason}.")
         classes = list(types)
         flow._learn_types(classes)
-        flow._adopt_models([(schema_of(c), c) for c in classes if issubclass(c, BaseModel)])
+        with _reading_schemas():
+            flow._adopt_models([(schema_of(c), c) for c in classes if issubclass(c, BaseModel)])
         flow._enforce()
         return flow
 
@@ -263,3 +272,22 @@ class Flow:
 def _canonical(data: Any) -> bytes:
     """One spelling for each definition, so that a flow and its JSON form have one version."""
     return encode(spec.describe(spec.build(data))[0])
+
+
+@contextmanager
+def _reading_schemas() -> Iterator[None]:
+    """The schemas of the input and of forms are the one part of a spec that is free JSON."""
+    try:
+        yield
+    except (
+        TypeError,
+        AttributeError,
+        LookupError,
+        ValueError,
+        NameError,
+        RuntimeError,
+        SchemaError,
+    ) as error:
+        raise FlowError(
+            f"The schema of the flow's input, or of a form, is malformed: {error}"
+        ) from None

@@ -40,15 +40,18 @@ def _same_node(node: Node, program: Program, role: str) -> Node | None:
         return named[0]
     # Where a name repeats, a wrong guess would run another node's effect. Each clue must agree.
     same_function = [n for n in named if n.calls[role].spec.name == node.calls[role].spec.name]
-    same_place = [other for other in same_function if other.path == node.path]
-    if same_place:
-        return same_place[0]
     twins = [
         other
         for other in node.program.named[node.name]
         if role in other.calls and other.calls[role].spec.name == node.calls[role].spec.name
     ]
-    return same_function[0] if len(same_function) == len(twins) == 1 else None
+    if len(same_function) == len(twins) == 1:
+        return same_function[0]
+    # A path such as "mail[2]" only counts places, so it means the same only among the same twins.
+    if [other.path for other in same_function] == [twin.path for twin in twins]:
+        return same_function[twins.index(node)]
+    by_path = [other for other in same_function if other.path == node.path]
+    return by_path[0] if by_path and node.has_firm_path() and by_path[0].has_firm_path() else None
 
 
 def model_for(schema: Fields, known: Iterable[tuple[Fields, Any]]) -> type[BaseModel] | None:

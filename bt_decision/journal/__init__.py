@@ -12,7 +12,7 @@ __all__ = ["Commit", "Journal", "Moved", "is_url", "open_journal"]
 
 
 def is_url(store: str | PathLike[str]) -> bool:
-    """Also for one that Path has mangled, or a libpq string: its password must not name a folder."""
+    """Also one that Path has mangled, or a libpq string: a password must not name a folder."""
     return bool(re.match(r"[\w+.-]{2,}:/|.*\bpassword=", fspath(store)))
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from threading import BoundedSemaphore
 from typing import Any
 from urllib.parse import unquote
@@ -54,8 +54,8 @@ class Connections:
         # With a raw / or @ in a password, libpq would take a part of it for the host or database.
         if settings is None or "@" in f"{settings.get('host')}{settings.get('dbname')}":
             raise StoreError(
-                "The PostgreSQL URL cannot be read. Write postgresql://user:password@host/database, "
-                "with any of @ : / ? # % in the password percent-encoded."
+                "The PostgreSQL URL cannot be read. Write postgresql://user:password@host/database"
+                ", with any of @ : / ? # % in the password percent-encoded."
             )
         if not 0 < len(self.schema.encode()) < 64:
             raise StoreError("The schema in a PostgreSQL URL needs a name of 1 to 63 bytes.")
@@ -96,10 +96,10 @@ class Connections:
     @contextmanager
     def borrow(self) -> Iterator[Connection]:
         with self._room:
-            try:
+            connection = None
+            with suppress(IndexError):
                 connection = self._idle.pop()
-            except IndexError:
-                connection = self.open()
+            connection = connection or self.open()
             try:
                 yield connection
             finally:

@@ -15,7 +15,7 @@ _REPORT_EVERY = 1000
 def copy_store(
     source: str | PathLike[str], url: str, progress: Callable[[int], None] = lambda steps: None
 ) -> int:
-    """Copy one instant of a store into an empty one, in one transaction. Returns the steps copied."""
+    """Copy one instant of a store into an empty one, in one transaction. Returns its steps."""
     if is_url(source) or not is_url(url):
         raise InvalidInput("A store is copied from a folder to a postgresql:// URL.")
     with (
@@ -51,7 +51,7 @@ def copy_store(
                             copy.write_row(row)
                             steps += table == "steps"
                             if table == "steps" and not steps % _REPORT_EVERY:
-                                progress(_REPORT_EVERY)
+                                progress(steps)
                 connection.execute("ANALYZE steps, waits")
         except sqlite3.Error as error:
             raise StoreError(f"{local.path} cannot be read: {error}.") from None

@@ -48,6 +48,7 @@ _RELEASE = """
 UPDATE waits SET reserved_by = NULL WHERE run_id = ANY (?::text[]) AND reserved_by = ?
 RETURNING set_config('synchronous_commit', 'off', true)
 """
+_BY_WAIT = "run_id = ? AND number = ?"
 _RACES = (errors.UniqueViolation, errors.ForeignKeyViolation, errors.DeadlockDetected)
 
 
@@ -264,10 +265,7 @@ def _template(statement: str) -> tuple[bytes, bytes, bytes, bytes]:
     if values:
         row, _, end = rest.partition(")")
         return f"{start} VALUES ".encode(), _query(f"({row})"), end.encode(), b","
-    if statement.endswith(_BY_WAIT):
+    if statement.startswith("DELETE") and statement.endswith(_BY_WAIT):
         start = statement.removesuffix(_BY_WAIT)
         return f"{start}(run_id, number) IN (VALUES ".encode(), b"(%s,%s)", b")", b","
     return b"", _query(statement), b"", b";"
-
-
-_BY_WAIT = "run_id = ? AND number = ?"

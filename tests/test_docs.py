@@ -1,0 +1,44 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import CHECKOUT
+
+PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
+
+
+def program_of(page):
+    """Its python blocks, in order. A fragment that cannot run is marked py instead."""
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
+
+
+def run(page, folder):
+    (folder / "example.py").write_text(program_of(page), "utf-8")
+    result = subprocess.run(
+        [sys.executable, "example.py"], cwd=folder, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize("page", list(filter(program_of, PAGES[1:])), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path):
+    run(page, tmp_path)
+
+
+def test_the_readmes_example_pays_once_after_the_review(tmp_path):
+    printed = run(PAGES[0], tmp_path)
+    assert printed.count("paying 12000") == 1
+    assert "Payslips match" in printed
+    assert re.search(r"approve\W+1\b", printed)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
