@@ -1,6 +1,6 @@
 """Small charts as <svg> elements, under the same rules as diagrams. With no data, each is "".
 
-Series differ in more than colour: bars are filled or hollow and carry their values, and lines
+Series differ in more than colour: bars are dark, hollow or pale and carry their values, and lines
 have their own markers.
 """
 
@@ -30,6 +30,7 @@ Series = Mapping[str, Sequence[float | None]]
 
 WIDTH, _PLOT_HEIGHT, _TEXT = 560, 170, 12
 _COLOURS = ("#2f66b8", "#b85c00", "#1a7340", "#7b45b5", "#b3202c", "#566070")
+_TINT = "#b9dcc5"
 _MARKERS = (("round", "round"), ("flat", "flat"), ("point", "point"), ("rise", "fall"))
 _MOST_BARS, _MOST_MARKERS = 30, 40
 
@@ -58,14 +59,14 @@ def bars(title: str, labels: Sequence[str], series: Series, show: Format = numbe
     figures: list[Figure] = []
     top = y = _key(figures, list(series), left, _bar)
     for row, name in enumerate(names):
-        middle = y + len(series) * (thickness + 2) / 2
+        middle = y + len(series) * (thickness + 3) / 2
         figures.append(Label(left - 8, middle + 3, name, _TEXT, anchor="end"))
         for index, one in enumerate(series.values()):
             if (value := one[row]) is not None and isfinite(value):
                 rect = Rect(left, y, max(value, 0) / most * room, thickness)
                 figures.append(_bar(rect, index)._replace(tip=f"{labels[row]}: {show(value)}"))
                 figures.append(Label(rect.right + 6, rect.middle + 4, show(value), _TEXT, MUTED))
-            y += thickness + 2
+            y += thickness + 3
         y += 7
     figures.append(Stroke(((left, top - 3), (left, y - 6)), MUTED))
     if len(labels) > _MOST_BARS:
@@ -86,7 +87,7 @@ def lines(
 ) -> str:
     """Numbers in `xs` are placed to scale, and texts evenly. A None leaves a gap.
 
-    `marked` is the position of a point to pick out, and `limit` draws a level line.
+    `marked` is the position of a suggested point, and `limit` draws a level line.
     """
     values = [
         v for one in (*series.values(), [limit]) for v in one if _is_known(v) and v is not None
@@ -95,13 +96,15 @@ def lines(
         return ""
     figures: list[Figure] = []
     top = _key(figures, list(series), 50, _marker)
-    plot, y_of = _axes(figures, values, show, top + 8)
+    plot, y_of = _axes(figures, values, show, top + 12)
     places: list[float] = [index if isinstance(x, str) else x for index, x in enumerate(xs)]
     low, reach = min(places), max(places) - min(places)
     at = [plot.x + 14 + (plot.width - 28) * ((p - low) / reach if reach else 0.5) for p in places]
     names = [x if isinstance(x, str) else number(x) for x in xs]
     if marked is not None:
         figures.append(Stroke(((at[marked], plot.y), (at[marked], plot.bottom)), "#ffd66b", 9))
+        x = min(max(at[marked], 40), WIDTH - 40)
+        figures.append(Label(x, plot.y - 4, "suggested", 11, anchor="middle"))
     if limit is not None:
         level = y_of(limit)
         figures.append(Stroke(((plot.x, level), (plot.right, level)), INK, dashed=True))
@@ -145,7 +148,8 @@ def _is_known(value: float | None) -> bool:
 
 def _bar(rect: Rect, index: int) -> Stroke:
     colour = _COLOURS[index % len(_COLOURS)]
-    return Stroke(outline(rect), colour, 1.3, PAPER if index % 2 else colour)
+    fill = (colour, PAPER, _TINT)[index % 3]
+    return Stroke(outline(rect), colour, 1.3, fill, dashed=index % 6 > 2)
 
 
 def _marker(rect: Rect, index: int) -> Stroke:

@@ -14,13 +14,12 @@ from bt_decision.run import Run
 from bt_decision.visualize import notations, page
 from bt_decision.visualize.changes import Comparison
 from bt_decision.visualize.folding import fold_named, fold_to_fit
-from bt_decision.visualize.layout import EDGE_TEXT, lay_out
+from bt_decision.visualize.layout import lay_out
 from bt_decision.visualize.legend import marks_in
 from bt_decision.visualize.outline import Box, Outline, outline_of, walk
 from bt_decision.visualize.picture import Picture
 from bt_decision.visualize.saving import write_file
 from bt_decision.visualize.standing import PLAIN, Standing, Visits, standing_of, turning_points
-from bt_decision.visualize.text import text_width
 from bt_decision.visualize.traffic import Traffic, busiest, check_traffic, traffic_standing
 
 Names = str | Iterable[str]
@@ -44,9 +43,7 @@ class Diagram:
 
     @cached_property
     def _picture(self) -> Picture:
-        counts = [one.runs for one in self._standings.values() if one.runs is not None]
-        room = text_width(f"{max(counts):,}", EDGE_TEXT, bold=True) + 6 if counts else 0
-        return Picture(lay_out(self._outline, round(room)), self._heading, self._marks)
+        return Picture(lay_out(self._outline, self._standings.items()), self._heading, self._marks)
 
     def svg(self) -> str:
         """One <svg> element, fit for a file or for a page with a strict security policy."""

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from bt_decision.visualize.kinds import Look
-from bt_decision.visualize.layout import EDGE_TEXT, Placed
+from bt_decision.visualize.layout import EDGE_TEXT, TAG_CELLS, TAG_TEXT, Placed, tag_width
 from bt_decision.visualize.scene import FAINT, INK, MUTED, PAPER, Figure, Label, Move, Rect, Stroke
 from bt_decision.visualize.shapes import disc, inner_bars, outline
 from bt_decision.visualize.standing import Standing
-from bt_decision.visualize.text import clipped, text_width
+from bt_decision.visualize.text import clipped
 
 _GREEN, _AMBER, _RED, _BLUE, _TRAFFIC = "#1a7340", "#9a5b00", "#b3202c", "#1f57b0", "#6f8fb8"
 COLOURS = {
@@ -41,7 +41,7 @@ _SIGNS: dict[str, list[tuple[Move, ...]]] = {
     "changed": [((-4, 1), (-1.5, -5, 1.5, 5, 4, -1))],
     "moved": [((-4, 0), (3, 0)), ((0, -3), (3.2, 0), (0, 3))],
 }
-_TAG_TEXT, _TAG_HEIGHT = 10.5, 16
+_TAG_HEIGHT = 16
 
 
 def shape(rect: Rect, look: Look, colour: str, fill: str, width: float = 1.2) -> list[Stroke]:
@@ -69,7 +69,7 @@ def tag(right: float, y: float, sign: str, word: str, is_solid: bool) -> Iterato
     colour = COLOURS.get(sign, MUTED)
     ink = PAPER if is_solid else colour if sign in COLOURS else INK
     sign_room = 12 * (sign in _SIGNS)
-    width = sign_room + (text_width(word, _TAG_TEXT) + 10 if word else 4)
+    width = tag_width(word) - 12 + sign_room if word else _TAG_HEIGHT
     rect = Rect(right - width, y - _TAG_HEIGHT / 2, width, _TAG_HEIGHT)
     yield Stroke(outline(rect, ("round", "round")), colour, 1, colour if is_solid else PAPER)
     centre = rect.x + (10 if word else 8)
@@ -77,7 +77,7 @@ def tag(right: float, y: float, sign: str, word: str, is_solid: bool) -> Iterato
         moves = (tuple(n + (y if i % 2 else centre) for i, n in enumerate(m)) for m in line)
         yield Stroke(tuple(moves), ink, 1.6)
     if word:
-        yield Label((rect.x + sign_room + right) / 2, y + 3.6, word, _TAG_TEXT, ink, "middle")
+        yield Label((rect.x + sign_room + right) / 2, y + 3.6, word, TAG_TEXT, ink, "middle")
 
 
 @lru_cache(maxsize=4096)
@@ -102,7 +102,7 @@ def box_figures(placed: Placed, standing: Standing) -> tuple[Figure, ...]:
     if word := box.change or standing.word:
         is_passing = standing.state == "waiting" and not standing.is_here
         is_solid = bool(change) or not (standing.is_earlier or is_passing or standing.runs)
-        short = clipped(word, 44)
+        short = clipped(word, TAG_CELLS)
         figures += tag(rect.right - 6, rect.y - 3, change or standing.state, short, is_solid)
     return tuple(figures)
 

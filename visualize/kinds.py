@@ -39,7 +39,7 @@ _LEAN, _BACK, _WIDE_TOP, _WIDE_FOOT = ("[/", "/]"), ("[\\", "\\]"), ("[\\", "/]"
 
 # Control flow is greyish, tests are blue, judgements violet, decisions green, people warm.
 # fmt: off
-_LOOKS = {look.name: look for look in (
+LOOKS = {look.name: look for look in (
     Look("Sequence", "all, in order", ("flat", "point"), 215, 0.20, "cds", _FLAG),
     Look("Selector", "first to succeed", ("cut", "cut"), 250, 0.25, "octagon", _BACK),
     Look("Parallel", "side by side", ("rise", "rise"), 170, 0.22, "parallelogram", _LEAN),
@@ -74,4 +74,4 @@ ROW = Look("Folded", "several nodes, not drawn", ("soft", "soft"), 210, 0.1, "bo
 
 def look_of(node: Node) -> Look:
     """A kind without a look of its own is drawn as a decorator or a leaf, under its own name."""
-    return _LOOKS.get(node.kind) or _LOOKS["Decorator" if node.branches else "Leaf"]
+    return LOOKS.get(node.kind) or LOOKS["Decorator" if node.branches else "Leaf"]

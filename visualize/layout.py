@@ -1,18 +1,21 @@
 """Where each box goes. The tree grows to the right, and children are ticked from the top down.
 
-Each subtree has a band of the page to itself, so no edges cross and the time is linear. A run has
-no part in it: every tick of every run of one outline has the same layout.
+Each subtree has a band of the page to itself, so no edges cross and the time is linear. Only an
+unusually long tag moves anything, so nearly all runs of one outline share one cached layout.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
+from math import ceil
 from typing import NamedTuple
 
 from bt_decision.visualize.outline import Box, Outline
 from bt_decision.visualize.scene import Label, Move, Rect
 from bt_decision.visualize.shapes import END_DEPTH
-from bt_decision.visualize.text import text_width, wrap
+from bt_decision.visualize.standing import Standing
+from bt_decision.visualize.text import clipped, text_width, wrap
 
-EDGE_TEXT = 11
+EDGE_TEXT, TAG_TEXT, TAG_CELLS = 11, 10.5, 44
 _LEAST_WIDTH, _ROW_GAP, _STUB, _LEAST_EDGE = 116, 22, 16, 20
 _NAME_CELLS, _LINE_CELLS, _LABEL_CELLS = 24, 32, 12
 
@@ -55,10 +58,26 @@ def _contents(box: Box) -> _Contents:
     return _Contents(tuple(texts), round(widest) + 2 * END_DEPTH + 10, round(texts[-1].y) + 10)
 
 
+def tag_width(word: str) -> float:
+    return text_width(clipped(word, TAG_CELLS), TAG_TEXT) + 22
+
+
+def lay_out(outline: Outline, standings: Iterable[tuple[Box, Standing]]) -> Layout:
+    """With room for every count and tag in `standings`, which may name a box several times."""
+    count_room, wide = 0, dict[Box, int]()
+    for box, standing in standings:
+        if standing.runs is not None:
+            count_room = max(count_room, round(text_width(f"{standing.runs:,}", EDGE_TEXT, True)))
+        word = box.change or standing.word
+        if (width := tag_width(word) + 8) > _LEAST_WIDTH:
+            wide[box] = max(wide.get(box, 0), ceil(width / 10) * 10)
+    return _lay_out(outline, count_room and count_room + 6, frozenset(wide.items()))
+
+
 @lru_cache(maxsize=128)
-def lay_out(outline: Outline, count_room: float = 0) -> Layout:
-    """`count_room` is the width to leave on every edge for its traffic."""
+def _lay_out(outline: Outline, count_room: int, wide: frozenset[tuple[Box, int]]) -> Layout:
     placed: list[Placed] = []
+    least = dict(wide)
     contents = lru_cache(maxsize=None)(_contents)
 
     def headroom(box: Box) -> float:
@@ -69,7 +88,7 @@ def lay_out(outline: Outline, count_room: float = 0) -> Layout:
         labels = [wrap(box.label, _LABEL_CELLS, 3) for box in boxes]
         room = max([count_room, *(text_width(t, EDGE_TEXT) for label in labels for t in label)])
         x = trunk + max(_LEAST_EDGE, round(room) + 16)
-        width = max(_LEAST_WIDTH + count_room, *(contents(box).width for box in boxes))
+        width = max(max(least.get(box, _LEAST_WIDTH), contents(box).width) for box in boxes)
         for box, label in zip(boxes, labels, strict=True):
             texts, _, height = contents(box)
             level = top + headroom(box)

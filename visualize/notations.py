@@ -11,6 +11,8 @@ from bt_decision.visualize.text import printable, wrap
 
 Standings = Mapping[Box, Standing]
 _SIGNS = {"succeeded": "✓", "failed": "✗", "waiting": "…", "cancelled": "/", "fault": "!"}
+# Graphviz draws these partly inside the room that it leaves for the label.
+_TIGHT_SHAPES = ("cds", "larrow", "rarrow", "rpromoter", "signature", "cylinder")
 # Mermaid reads labels as Markdown and HTML, so nearly all punctuation goes in by number.
 _MERMAID_LIVE = re.compile(r"(?![,=/'(])(?!(?<=[^\W_])_(?=[^\W_]))(?!(?<=\d)\.\d)[!-/:-@[-`{-~]")
 
@@ -77,6 +79,7 @@ def dot(outline: Outline, standings: Standings, heading: Sequence[str]) -> str:
             fillcolor=border.fill,
             color=border.colour,
             penwidth=f"{border.width:g}",
+            margin="0.25,0.17" if box.look.dot_shape in _TIGHT_SHAPES else None,
             peripheries="2" if standing.is_here else None,
         )
         text = literal(_edge_text(box, standing))

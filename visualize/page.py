@@ -11,7 +11,8 @@ from importlib.resources import files
 from bt_decision.visualize.text import markup
 
 # A page is for reading. The report's own attributes, and its JSON, have every row.
-MOST_ROWS = 500
+MOST_ROWS = 1_000
+_WIDTH = re.compile(r' width="(\d+)"')
 _NUMBER = re.compile(r"[-+−]?\d[\d,.%dhms to]*")
 
 
@@ -24,7 +25,7 @@ def document(title: str, body: str, script: str = "") -> str:
     """Its security policy allows its own style and script, and forbids loading anything."""
     style = "body{margin:0;background:#f4f5f7}" + asset("page.css")
     policy = f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}"
-    policy += "; style-src-attr 'unsafe-inline'"  # An explanation styles its own cells.
+    policy += "; style-src-attr 'unsafe-inline'"
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
@@ -63,7 +64,9 @@ def side_by_side(*sections: str) -> str:
 
 
 def figure(svg: str) -> str:
-    return f"<figure>{svg}</figure>" if svg else ""
+    """A picture shrinks to fit until its text is hard to read, and then it scrolls."""
+    width = _WIDTH.search(svg)
+    return f'<figure style="--least:{int(width[1]) * 0.65:.0f}px">{svg}</figure>' if width else ""
 
 
 def tiles(figures: Iterable[tuple[str, str]]) -> str:

@@ -10,7 +10,7 @@ from bt_decision.visualize.legend import Mark, legend
 from bt_decision.visualize.scene import MUTED, PAPER, RULE, Figure, Label, Rect, Stroke, svg_of
 from bt_decision.visualize.shapes import outline
 from bt_decision.visualize.standing import Standing
-from bt_decision.visualize.text import markup, wrap
+from bt_decision.visualize.text import markup, text_width, wrap
 
 _MARGIN, _LEAST_WIDTH = 26, 480
 
@@ -35,7 +35,7 @@ class Picture:
 
     def svg(self, standings: Sequence[Standing], title: str) -> str:
         pairs = list(zip(self.layout.boxes, standings, strict=True))
-        edges = [edge_svg(*pair) for pair in _thin_first(pairs)]
+        edges = [edge_svg(*pair) for pair in thin_first(pairs)]
         return self.svg_around("\n".join(edges + [box_svg(*pair) for pair in pairs]), title)
 
     def svg_around(self, tree: str, title: str) -> str:
@@ -47,7 +47,7 @@ class Picture:
     def printed(self, standings: Sequence[Standing], form: str) -> bytes:
         pairs = list(zip(self.layout.boxes, standings, strict=True))
         figures = [self._card, *self._heading, *self._legend]
-        figures += [figure for pair in _thin_first(pairs) for figure in edge_figures(*pair)]
+        figures += [figure for pair in thin_first(pairs) for figure in edge_figures(*pair)]
         figures += [figure for pair in pairs for figure in box_figures(*pair)]
         return scene.printed(self._page, figures, form)
 
@@ -56,20 +56,23 @@ def _heading(lines: Sequence[str], width: float) -> Iterator[Label]:
     y = 0.0
     for index, line in enumerate(lines):
         like = Label(0, 0, "", 12, MUTED) if index else Label(0, 0, "", 16, bold=True)
-        for part in wrap(line, int(width / like.size / (0.58 if index else 0.68)), 3):
+        cells = int(width / like.size / 0.5)
+        while any(text_width(part, like.size, like.bold) > width for part in wrap(line, cells, 3)):
+            cells = int(cells * 0.92)
+        for part in wrap(line, cells, 3):
             y += like.size + (6 if y else 0)
             yield like._replace(y=y, text=part)
 
 
-def edge_weight(placed: Placed, standing: Standing) -> float:
+def _edge_weight(placed: Placed, standing: Standing) -> float:
     stroke = edge_figures(placed, standing)[0]
     assert isinstance(stroke, Stroke)
     return stroke.width
 
 
-def _thin_first(pairs: Iterable[tuple[Placed, Standing]]) -> list[tuple[Placed, Standing]]:
+def thin_first(pairs: Iterable[tuple[Placed, Standing]]) -> list[tuple[Placed, Standing]]:
     """Siblings share a trunk, on which the heavier edge must lie on top."""
-    return sorted(pairs, key=lambda pair: edge_weight(*pair))
+    return sorted(pairs, key=lambda pair: _edge_weight(*pair))
 
 
 _cached_svg = lru_cache(maxsize=128)(svg_of)

@@ -4,11 +4,14 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bt_decision.analysis.simulation.report import Summary
+from bt_decision.analysis.simulation.report import Figures
+from bt_decision.analysis.simulation.scanning import ScanReport
+from bt_decision.analysis.simulation.what_if import WhatIfReport
 from bt_decision.errors import InvalidInput
 from bt_decision.flow import Flow
+from bt_decision.ledger.result import Result
 from bt_decision.run import Run
-from bt_decision.visualize import foresight_pages, page
+from bt_decision.visualize import foresight_pages, ledger_pages, page
 from bt_decision.visualize.diagram import Diagram, draw
 from bt_decision.visualize.saving import write_file
 from bt_decision.visualize.timeline import Timeline
@@ -43,8 +46,14 @@ def notebook_html(thing: object) -> str:
 
 def _report(thing: object) -> tuple[str, str]:
     """Its title and its body."""
-    if isinstance(thing, Summary):
+    if isinstance(thing, Figures):
         return foresight_pages.simulation(thing)
+    if isinstance(thing, WhatIfReport):
+        return foresight_pages.what_if(thing)
+    if isinstance(thing, ScanReport):
+        return foresight_pages.scan(thing)
+    if isinstance(thing, Result):
+        return ledger_pages.result_page(thing)
     raise InvalidInput(
         f"There is no page for a {type(thing).__name__}. Give a flow, a diagram, a run, or the "
         "report of a simulation, a what-if, a scan or the ledger."

@@ -8,10 +8,10 @@ from bt_decision.core.program import Program
 from bt_decision.run import Event
 from bt_decision.visualize import page
 from bt_decision.visualize.diagram import View, run_heading
-from bt_decision.visualize.layout import Placed, lay_out
+from bt_decision.visualize.layout import lay_out
 from bt_decision.visualize.legend import marks_in
-from bt_decision.visualize.outline import outline_of
-from bt_decision.visualize.picture import Picture, box_svg, edge_svg, edge_weight
+from bt_decision.visualize.outline import Box, outline_of, walk
+from bt_decision.visualize.picture import Picture, box_svg, edge_svg, thin_first
 from bt_decision.visualize.standing import Standing, standing_of, turning_points
 from bt_decision.visualize.text import markup
 from bt_decision.visualize.timeline import Moment, Timeline, standings_at
@@ -80,21 +80,26 @@ def _pictures(timeline: Timeline, view: View, legend: bool) -> Iterator[str]:
         versions.setdefault(moment.program, {})[number] = standings_at(moment, visits)
     for program, by_moment in versions.items():
         wanted = turning_points(program, by_moment.values())
-        layout = lay_out(view.of(program, outline_of(program), wanted, by_moment[max(by_moment)]))
-        shown, whole = _Spans[tuple[Placed, Standing]](last), _Spans[None](last)
+        outline = view.of(program, outline_of(program), wanted, by_moment[max(by_moment)])
+        boxes = [box for _, box in walk(outline)]
+        shown, whole = _Spans[tuple[Box, Standing]](last), _Spans[None](last)
         for number, standings in by_moment.items():
             whole.add(None, number)
-            for placed in layout.boxes:
-                shown.add((placed, standing_of(placed.box, standings)), number)
-        thin_first = sorted(shown.spans, key=lambda pair: edge_weight(*pair))
-        tree = [shown.element("g", pair, edge_svg(*pair)) for pair in thin_first]
-        tree += [shown.element("g", pair, box_svg(*pair)) for pair in shown.spans]
-        marks = marks_in(((placed.box, standing) for placed, standing in shown.spans), True)
+            for box in boxes:
+                shown.add((box, standing_of(box, standings)), number)
+        layout, marks = lay_out(outline, shown.spans), marks_in(shown.spans, True)
+        places = {placed.box: placed for placed in layout.boxes}
+        pairs = [(places[box], standing) for box, standing in shown.spans]
+        tree = [
+            shown.element("g", (placed.box, standing), svg(placed, standing))
+            for svg, ordered in ((edge_svg, thin_first(pairs)), (box_svg, pairs))
+            for placed, standing in ordered
+        ]
         heading = [program.name, f"version {program.version[:8]}"]
-        svg = Picture(layout, heading, marks if legend else None).svg_around(
+        picture = Picture(layout, heading, marks if legend else None).svg_around(
             "\n".join(tree), program.name
         )
-        yield whole.element("figure", None, svg)
+        yield whole.element("div", None, page.figure(picture))
 
 
 def _news(moment: Moment) -> str:

@@ -175,7 +175,9 @@ def _standing(
         elif state == "succeeded" and node.branches:
             word = "not triggered"
     elif node.kind in _GATES and run and state in ("succeeded", "failed"):
-        word = run.memory.get(node.slot, {}).get("outcome", word)
+        answer = run.memory.get(node.slot, {})
+        if "outcome" in answer:
+            word = answer["outcome"] if "by" in answer else "expired"
     is_open = state in ("waiting", "fault")
     is_here = is_open and not states_below & {"waiting", "fault"}
     last = max(visit.tick for visit in visits)

@@ -15,7 +15,7 @@ _EMS = {
     **dict.fromkeys("ijlI.,:;'|! /·", 0.32),
     **dict.fromkeys('frt()[]-"', 0.41),
     **dict.fromkeys("ABCDGHKNOQRUVXZ&+=<>~#", 0.76),
-    **dict.fromkeys("mwMW@%…→—", 0.96),
+    **dict.fromkeys("mwMW@%…→—", 1.0),
 }
 
 
