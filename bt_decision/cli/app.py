@@ -22,12 +22,13 @@ class Exit(IntEnum):
 
 # How --help groups the commands. Any that is not named here is listed last.
 _SECTIONS = {
-    "Decide": "demo run inbox answer complete fail provide send console",
-    "Look": "show explain compare draw sql report export log",
+    "Decide": "demo run inbox answer complete fail provide send",
+    "Look": "show explain why-not compare draw sql report label export",
     "Assign": "claim renew release reassign",
-    "Operate": "worker sweep errors retry settle cancel",
-    "Change a flow": "flow diff check prove simulate what-if scan stranded migrate",
-    "Audit": "verify anchor replay erase",
+    "Operate": "worker serve user sweep errors retry settle cancel",
+    "Change a flow": "flow diff log check prove simulate what-if stranded migrate",
+    "Audit": "verify anchor receipt replay erase",
+    "Keep a store": "backup rebuild copy",
 }
 
 

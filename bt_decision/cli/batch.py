@@ -149,9 +149,11 @@ def _has_input(run: Run, case: Case[Any]) -> bool:
     return bool(same) and all(same)
 
 
-def check_out(out: Path, cases: Path, kept: Sequence[str]) -> None:
+def check_out(
+    out: Path, cases: Path, kept: Sequence[str], columns: Sequence[str] = OUT_COLUMNS
+) -> None:
     """The only file that --out may replace is an earlier one of its own."""
-    if clash := {name.casefold() for name in kept} & set(OUT_COLUMNS):
+    if clash := {name.casefold() for name in kept} & set(columns):
         raise InvalidInput(f'--keep: --out has a column "{min(clash)}" of its own.')
     if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv"):
         raise InvalidInput(f"--out writes CSV. Call the file {out.with_suffix('.csv')}.")
@@ -164,8 +166,8 @@ def check_out(out: Path, cases: Path, kept: Sequence[str]) -> None:
             start = file.read(200)
     except OSError as error:
         raise InvalidInput(f"{error.filename}: {error.strerror}.") from None
-    if start and not start.startswith(",".join(OUT_COLUMNS)):
+    if start and not start.startswith(",".join(columns)):
         raise InvalidInput(
-            f"--out would overwrite {out}, which holds something other than outcomes. "
+            f"--out would overwrite {out}, which this command did not write. "
             "Name another file, or remove that one."
         )

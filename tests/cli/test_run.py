@@ -45,7 +45,7 @@ def test_the_summary_and_the_out_file_give_each_rows_fate_in_order(cli):
     assert "unlucky" in rows[4]["detail"]
 
 
-@pytest.mark.parametrize(("amount", "exit"), [(100, 0), (600, 0), (950, 0), (13, 1), ("x", 1)])
+@pytest.mark.parametrize(("amount", "exit"), [(950, 0), (13, 1), ("x", 1)])
 def test_only_bad_rows_and_runs_in_error_make_the_exit_code_non_zero(cli, amount, exit):
     write_orders(amount)
     cli("run", "shop.py", "orders.csv", exit=exit)

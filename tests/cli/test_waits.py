@@ -187,10 +187,10 @@ def test_an_outside_worker_claims_renews_and_completes_a_task(cli):
     assert blackboard()["check"] == {"score": 710}
 
 
-@pytest.mark.parametrize("result", ["{score: 1}", "NaN", "1e999", "@absent.json"])
-def test_a_result_that_is_not_json_leaves_the_task_open(cli, result):
+def test_a_result_that_is_not_json_leaves_the_task_open(cli):
     cli.start("shop.py:queued")
-    cli("complete", "A:1", result, exit=3)
+    for result in ("{score: 1}", "NaN", "1e999", "@absent.json"):
+        cli("complete", "A:1", result, exit=3)
     assert len(cli.json("inbox")) == 1
 
 
@@ -214,20 +214,18 @@ def test_facts_take_the_types_of_the_input_model(cli):
     }
 
 
-@pytest.mark.parametrize(
-    ("fact", "cause"),
-    [
-        ("income=1,200", "no commas"),
-        ("income=nan", "not a usable number"),
-        ("since=01/02/2026", "day first or month first"),
-        ("since=20000", "not a date"),
-        ("incom=5", 'Did you mean "income"'),
-        ("income", "NAME=VALUE"),
-    ],
-)
-def test_a_doubtful_fact_is_refused_with_its_cause(cli, fact, cause):
+def test_a_doubtful_fact_is_refused_with_its_cause(cli):
     cli.start("shop.py:needy")
-    assert cause in cli("provide", "A", fact, "--flow", "shop.py", exit=3).stderr
+    causes = {
+        "income=1,200": "no commas",
+        "income=nan": "not a usable number",
+        "since=01/02/2026": "day first or month first",
+        "since=20000": "not a date",
+        "incom=5": 'Did you mean "income"',
+        "income": "NAME=VALUE",
+    }
+    for fact, cause in causes.items():
+        assert cause in cli("provide", "A", fact, "--flow", "shop.py", exit=3).stderr
 
 
 def test_a_run_in_error_is_listed_and_goes_on_once_its_cause_is_fixed(cli):
