@@ -193,7 +193,13 @@ def test_a_race_is_run_again_when_its_winner_no_longer_holds(engine):
     race = First("race", Rule("small", "amount < 500", "auto"), HumanGate("review"))
     run = engine.start(flow_of(race, Sleep("cool off", "1d")), {})
     run = engine.provide(run.id, {"amount": 9000})
-    assert (waiting_at(run), run.proposed) == (["review"], None)
+    assert (waiting_at(run), run.proposed, "race" in run.blackboard) == (["review"], None, False)
+
+
+def test_a_race_is_run_again_when_a_child_that_failed_would_now_win(engine):
+    race = First("race", Rule("large", "amount > 500", "reject"), Decide("approve"))
+    run = engine.start(flow_of(race, Sleep("cool off", "1d")), {})
+    assert engine.provide(run.id, {"amount": 9000}).proposed == "reject"
 
 
 def test_a_correction_does_not_move_a_deadline_or_a_sleep(engine, clock):

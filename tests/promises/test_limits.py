@@ -8,7 +8,7 @@ from py_trees.behaviours import Failure, Success
 from py_trees.decorators import Repeat
 from py_trees.decorators import Retry as RetryOnFailure
 
-from bt_decision import Flow, Worker
+from bt_decision import Engine, Flow, Worker
 from bt_decision.core import limits
 from bt_decision.errors import FlowError, InvalidInput
 from bt_decision.nodes import (
@@ -151,3 +151,15 @@ def test_a_list_of_actions_within_the_limit_is_not_taken_for_a_loop(engine, log,
         flow_of(ForEach("payroll", "lines", each)), {"lines": [1] * limits.LIST_ITEMS}
     )
     assert run.status == "completed"
+
+
+@pytest.mark.files
+def test_the_record_of_a_list_grows_in_step_with_the_list(tmp_path, log):
+    flow = flow_of(ForEach("payroll", "lines", log.action("pay")))
+
+    def journal_bytes(lines):
+        with Engine(tmp_path / str(lines)) as engine:
+            engine.start(flow, {"lines": [1] * lines})
+        return sum(file.stat().st_size for file in tmp_path.glob(f"{lines}/journal.*"))
+
+    assert journal_bytes(800) < 6 * journal_bytes(200)
