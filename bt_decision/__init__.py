@@ -12,6 +12,7 @@ if not os.path.isdir(os.path.join(_HERE, "nodes")):
     __path__.append(os.path.dirname(_HERE))
 
 if TYPE_CHECKING:
+    from bt_decision.analysis.evidence import Receipt
     from bt_decision.analysis.proof import check, prove
     from bt_decision.analysis.simulation import (
         Person,
@@ -41,6 +42,7 @@ _HOMES = {
     "simulate": "analysis.simulation",
     "Event": "run",
     "Flow": "flow",
+    "Receipt": "analysis.evidence",
     "Run": "run",
     "Wait": "run",
     "Worker": "engine",
@@ -55,6 +57,7 @@ __all__ = [
     "Flow",
     "Guarantee",
     "Person",
+    "Receipt",
     "Run",
     "Service",
     "Simulation",

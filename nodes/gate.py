@@ -34,6 +34,7 @@ from bt_decision.core.node import (
 )
 from bt_decision.core.schema import schema_of
 from bt_decision.core.state import OpenWait
+from bt_decision.core.ticking import is_in_phase
 from bt_decision.core.times import Duration, duration_micros, optional_duration, to_iso
 from bt_decision.core.values import Fields, snapshot_id
 from bt_decision.errors import FlowError, InvalidInput, NotAllowed, did_you_mean
@@ -274,6 +275,8 @@ class HumanGate(Node):
             self._end(frame, answer)
 
     def _end(self, frame: Frame, answer: Fields) -> None:
+        if not is_in_phase(frame.run, self):
+            return  # Its answer is kept, and ends the tree if a path reaches it after all.
         slot = self.slot + frame.scope
         in_root = self.program.root.contains(self)
         if in_root:

@@ -71,6 +71,8 @@ class Program:
         """The node with this path or, if only one has it, this name."""
         found = [node for node in self.nodes if node.path == name]
         found = found or self.named.get(name, [])
+        # A Step shares its child's name.
+        found = [node for node in found if node.kind != "Step" or node.branches[0] not in found]
         if not found:
             hint = did_you_mean(name, self.named)
             raise InvalidInput(f'Flow "{self.name}" has no node "{name}".{hint}')

@@ -72,6 +72,13 @@ def _is_stopped(run: RunState) -> bool:
     return bool(run.waits) and any(wait.kind == "effect" for wait in run.waits.values())
 
 
+def is_in_phase(run: RunState, node: Node) -> bool:
+    """False for a node that a correction has left behind in another of the flow's subtrees."""
+    phase = run.memory.get("phase", ROOT)
+    subtree = _subtree(run, phase) if phase < DONE else None
+    return subtree is not None and subtree.contains(node)
+
+
 def _subtree(run: RunState, phase: int) -> Node | None:
     if phase == ROOT:
         return run.program.root
@@ -140,9 +147,12 @@ def _tick(frame: Frame) -> bool:
     run.ticks += 1
     run.trail.append(events.TICK)
     while phase < DONE:
-        status = frame.tick(_subtree(run, phase))  # type: ignore[arg-type]
+        subtree: Node = _subtree(run, phase)  # type: ignore[assignment]
+        status = frame.tick(subtree)
         if status is RUNNING:
             break
+        if "restarted" in run.memory:
+            _cancel_orphans(frame, subtree)
         phase, writes = _finish_phase(run, phase, status is FAILURE), run.writes
     else:
         return False
@@ -202,7 +212,7 @@ def _update_waits(frame: Frame) -> None:
         _cancel_orphans(frame)
 
 
-def _cancel_orphans(frame: Frame) -> None:
+def _cancel_orphans(frame: Frame, within: Node | None = None) -> None:
     """After a restart, cancel the nodes that were running and that the new path does not reach."""
     run = frame.run
     active: dict[str, set[Node]] = {}
@@ -213,7 +223,7 @@ def _cancel_orphans(frame: Frame) -> None:
         control_slot = node.graph.root.control_slot + inner.scope
         if control_slot not in active:
             active[control_slot] = set(node.graph.active(run.memory.get(control_slot, "")))
-        if node not in active[control_slot]:
+        if node not in active[control_slot] and (within is None or within.contains(node)):
             if not node.is_stock:
                 node.cancel(inner)
             run.trail.append(f"{events.NODE_CANCELLED}{slot} ")

@@ -176,7 +176,9 @@ class Runner:
     ) -> RunState:
         """Record what a function did, whatever has become of the run since."""
 
-        def prepare(run: RunState) -> Cause:
+        def prepare(run: RunState) -> Cause | None:
+            if run.erased:  # Nothing personal may be added to it again.
+                return None
             cause, given = outcome[0], frozen_result(run, wait, outcome[1])
             if run.find_wait(given["wait"]):
                 return cause, given

@@ -132,7 +132,9 @@ class Journal(ABC):
     def _one(self, query: str, key: str, what: str) -> bytes:
         rows = self.read(query, (key,))
         if not rows:
-            raise StoreError(f"The journal has lost {what} {key}. Run `btd verify`.")
+            raise StoreError(
+                f"The journal lacks {what} {key}. Unless its run was erased just now, run `btd verify`."
+            )
         return bytes(rows[0][0])
 
     def claimant(self, claim: str) -> str | None:
