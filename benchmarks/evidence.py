@@ -142,9 +142,8 @@ def main(runs: int = 1_000_000) -> None:
     header = ["", *(text for n in (SMALL, runs) for text in (f"{n:,} runs: s", "CPU s", "MiB"))]
     show("The record as evidence", header, rows)
     for name in ("verify", "verify against an anchor"):
-        print(
-            f"{name}: {large['start_many'].seconds / large[name].seconds:.2f}× the speed of start_many"
-        )
+        ratio = large["start_many"].seconds / large[name].seconds
+        print(f"{name}: {ratio:.2f}× the speed of start_many")
     growth = large["explain one run"].seconds / small["explain one run"].seconds
     print(f"explain: {growth:.2f}× its cost at {SMALL:,} runs")
 

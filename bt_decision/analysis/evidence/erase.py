@@ -3,9 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from bt_decision.analysis.evidence.history import claims_in
 from bt_decision.analysis.evidence.report import counted
-from bt_decision.core.record import Step, read_head
+from bt_decision.core.record import read_head, read_payload
 from bt_decision.core.state import FINISHED, RunState
 from bt_decision.core.step import step
 from bt_decision.core.values import Fields
@@ -82,8 +81,10 @@ def _prepare(
     emptied = []
     claims: dict[str, str | None] = {}
     for stored in journal.steps(run.id, run.seq + 1):
-        claims |= claims_in(stored.payload)
-        if _holds_data(stored):
+        if stored.payload is None:
+            continue
+        claims |= read_payload(stored.payload).state.claims
+        if read_head(stored.head).cause != "erasure":
             emptied.append(erasure.emptied(stored))
     if emptied:
         # A whole state, and an empty one, so that loading the run needs nothing that is erased.
@@ -95,7 +96,3 @@ def _prepare(
         run.claims = {claim: holder for claim, holder in claims.items() if holder}
         commit.add(run, "erasure")
     return emptied
-
-
-def _holds_data(stored: Step) -> bool:
-    return stored.payload is not None and read_head(stored.head).cause != "erasure"

@@ -42,11 +42,6 @@ class _Outline(Struct, gc=False):
 _read_outline = json.Decoder(_Outline).decode
 
 
-def claims_in(payload: bytes | None) -> dict[str, str | None]:
-    """The `once_per` claims that a step took, with None for one that it gave up."""
-    return {} if payload is None else _read_outline(payload).state.claims
-
-
 class History:
     """It keeps only the steps since the last whole state, so a long run takes no more memory."""
 
@@ -54,6 +49,7 @@ class History:
     finding: Finding | None = None
     head: Head
     erased = False
+    payload_bytes = 0
     _seq = 0
     _hash = b""
     _position = 0
@@ -105,6 +101,7 @@ class History:
             return True
         elif self._filled is None:
             self._filled = seq, position
+        self.payload_bytes += len(payload)
         try:
             outline = _read_outline(payload).state
         except ValueError:

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from bt_decision.analysis.evidence.chain import MALFORMED, Altered
 from bt_decision.analysis.evidence.contents import Contents
-from bt_decision.analysis.evidence.history import History, Rows, claims_in
+from bt_decision.analysis.evidence.history import History, Rows
 from bt_decision.analysis.evidence.report import Finding
 from bt_decision.core.record import Step
 from bt_decision.errors import FlowError
@@ -23,6 +23,8 @@ Placed = tuple[str, int, Step]
 
 # A larger step is read by itself, so that a page stays small.
 _PAGED_BYTES = 65_536
+_BATCH_BYTES = 8 * 2**20
+_BUCKETS = 65_536
 # A step that the sealer has not reached comes after all that it has.
 _UNSEALED = 2**62
 _POSITION = f"coalesce(position, {_UNSEALED} + seq)"
@@ -43,6 +45,8 @@ class RunChecker:
         self._program = Contents(journal).program
         self.runs = self.steps = self.erased = 0
         self.versions: set[str] = set()
+        # A claim is added once from its run and once from its table, and the two cancel out.
+        self._unmatched: dict[int, int] = defaultdict(int)
 
     def findings(self) -> Iterator[Finding]:
         for run_id, stray in self._suspects():
@@ -54,14 +58,15 @@ class RunChecker:
                 yield finding
 
     def _suspects(self) -> Iterator[tuple[str, Sequence[str]]]:
-        """Runs, each with any claims that name it wrongly."""
+        """Runs, each with any claims that may name it wrongly."""
         batch: list[History] = []
-        after = None
+        after, weight = None, 0
         for history in self._histories():
             batch.append(history)
-            if len(batch) == PAGE:
+            weight += history.payload_bytes
+            if len(batch) == PAGE or weight > _BATCH_BYTES:
                 yield from self._compare(batch, after, history.run_id)
-                batch, after = [], history.run_id
+                batch, after, weight = [], history.run_id, 0
         yield from self._compare(batch, after, None)
         yield from self._stray_claims()
 
@@ -76,6 +81,9 @@ class RunChecker:
             self.steps += counted
             self.runs += counted > 0
             self.erased += history.erased
+            for claim, holder in history.claims.items():
+                if holder is not None:
+                    self._match(claim, holder)
             yield history
 
     def _all_steps(self) -> Iterator[Placed]:
@@ -152,23 +160,28 @@ class RunChecker:
                 return f"the table claims does not show its claim {claim}"
         return None
 
+    def _match(self, claim: str, holder: str) -> None:
+        mark = hash((claim, holder))
+        self._unmatched[mark % _BUCKETS] ^= mark
+
     def _stray_claims(self) -> Iterator[tuple[str, Sequence[str]]]:
-        query = f"SELECT claim, holder FROM claims WHERE claim {{}} ? ORDER BY claim LIMIT {PAGE}"
-        rows = self._journal.read(query.format(">="), ("",))
-        while rows:
-            named: dict[str, list[Row]] = defaultdict(list)
-            for row in rows:
-                named[_run_of(row[1])].append(row)
-            for run_id, its_rows in named.items():
-                held: dict[str, str | None] = {}
-                try:
-                    for _, _, step in self._steps_of(run_id):
-                        held |= claims_in(step.payload)
-                except MALFORMED:
-                    continue  # The damaged step has been named.
-                if stray := [claim for claim, holder in its_rows if held.get(claim) != holder]:
-                    yield run_id, stray
-            rows = self._journal.read(query.format(">"), rows[-1][:1])
+        """The table is not in the order of the runs, and may not fit in memory."""
+        for page in self._claim_pages():
+            for row in page:
+                self._match(*row)
+        for page in self._claim_pages() if any(self._unmatched.values()) else ():
+            named: dict[str, list[str]] = defaultdict(list)
+            for claim, holder in page:
+                if self._unmatched.get(hash((claim, holder)) % _BUCKETS):
+                    named[_run_of(holder)].append(claim)
+            yield from named.items()
+
+    def _claim_pages(self) -> Iterator[list[Row]]:
+        query = f"SELECT claim, holder FROM claims WHERE {{}} ORDER BY claim LIMIT {PAGE}"
+        page = self._journal.read(query.format("TRUE"))
+        while page:
+            yield page
+            page = self._journal.read(query.format("claim > ?"), page[-1][:1])
 
     def _examine(self, run_id: str, stray: Sequence[str]) -> Finding | None:
         history, last = History(run_id), None
@@ -180,23 +193,23 @@ class RunChecker:
             holders = self._holders([*history.claims, *stray])
             if not self._page(*_later(run_id, last)):
                 break
-        if damage := history.close():
-            return None if stray else damage
-        problem = None
-        for claim in stray:
-            holder = holders.get(claim)
-            if (
-                holder != history.claims.get(claim)
-                and claim in holders
-                and _run_of(holder) == run_id
-            ):
-                problem = f"the table claims gives it the claim {claim}, which it does not hold"
-        if not stray and last is not None:
+        if stray:  # Anything else that is wrong with the run has been named.
+            problem = None if history.close() else _stray_claim(history, holders)
+        elif history.close():
+            return history.finding
+        elif last is not None:
             problem = self._mismatch(history, stored, holders)
-        elif not stray and stored:
-            tables = (table for table, rows in zip(_TABLES, stored, strict=True) if rows)
-            problem = f"it has rows in {' and '.join(tables)}, and no steps"
+        else:
+            tables = [table for table, rows in zip(_TABLES, stored or (), strict=False) if rows]
+            problem = f"it has rows in {' and '.join(tables)}, and no steps" if tables else None
         return Finding("state", problem, str(run_id)) if problem else None
+
+
+def _stray_claim(history: History, holders: dict[str, str]) -> str | None:
+    for claim, holder in holders.items():
+        if _run_of(holder) == history.run_id and holder != history.claims.get(claim):
+            return f"the table claims gives it the claim {claim}, which it does not hold"
+    return None
 
 
 def _later(run_id: str, seq: int | None) -> tuple[str, Row]:
