@@ -15,6 +15,7 @@ from pydantic import BaseModel
 
 from bt_decision import Flow, nodes
 from bt_decision.errors import FlowError
+from bt_decision.nodes import Finding, Judgement
 
 EVENTS = ("paid", "shipped")
 QUEUE = "couriers"
@@ -97,6 +98,14 @@ def broken() -> int:
     raise ConnectionError("the service is down")
 
 
+def estimate(a: int) -> Finding[int]:
+    return Finding(a, confidence=a / 4, model="rule of thumb")
+
+
+def weigh(a: int) -> Judgement:
+    return Judgement(choice=a, reason="It is as large as it is")
+
+
 def largest(values: list) -> float:
     return max(values)
 
@@ -141,6 +150,9 @@ PARENTS = (
     *("sequence", "selector", "parallel", "Parallel", "Deadline", "Retry", "First", "AtLeast"),
     *("ForEach", "Subtree", "Decorator"),
 )
+# An "Expiring" rule asks a person to apply or skip it, from 90 minutes after the test clock starts.
+AGENTS = ("Plan", "Skill", "Finding", "Expiring")
+_MADE_OF = {"Plan": "Signal", "Skill": "Signal", "Finding": "Signal", "Expiring": "Rule"}
 _DECORATORS = {
     **dict.fromkeys(("Inverter", "FailureIsSuccess", "SuccessIsFailure", "PassThrough"), ""),
     **dict.fromkeys(("FailureIsRunning", "SuccessIsRunning", "Count"), ""),
@@ -155,8 +167,9 @@ _TESTS = ("a > 1", "flag", "not flag", "b > 1", "b is None", "a < limit", "a + b
 class _Writer:
     """Draws the text of one flow. A `place` holds what the nodes above allow."""
 
-    def __init__(self, random, without, racing_signals):
+    def __init__(self, random, without, racing_signals, agents):
         self.random, self.without, self.racing_signals = random, without, racing_signals
+        self.agents = agents
         self.numbers, self.outcomes = count(1), []
 
     def pick(self, *choices):
@@ -168,7 +181,9 @@ class _Writer:
     def node(self, depth, place):
         banned = {*self.without, *place.get("banned", ())}
         kinds = (*PARENTS, "sequence", "sequence", *LEAVES[:6]) if depth > 0 else LEAVES
-        kind = self.pick(*(kind for kind in kinds if kind not in banned))
+        if self.agents:
+            kinds += AGENTS if depth > 0 else AGENTS[2:]
+        kind = self.pick(*(kind for kind in kinds if not {kind, _MADE_OF.get(kind)} & banned))
         name = f"{kind.lower()}{next(self.numbers)}"
         kind, *arguments = self._write(kind, name, depth - 1, place)
         named = arguments if kind == "Decide" else [repr(name), *arguments]
@@ -275,6 +290,23 @@ class _Writer:
                 item = f"{name}_item"
                 each = self.node(depth, place | {"keys": [*place["keys"], item]})
                 return kind, "'lines'", each, f"item='{item}'", pick("", "one_at_a_time=True")
+            case "Finding":
+                return "Signal", "estimate"
+            case "Expiring":
+                expiry = f"valid_until={pick('2027-01-04T10:30:00Z', '2026-12-31')!r}"
+                return "Rule", self.test(place), self.outcome(), expiry, pick("override=True", "")
+            case "Skill":
+                skill = f"Skill('{name}_work', {child()}, 'chief')"
+                return "sequence", f"Judge('{name}_view', 'chief', weigh)", skill
+            case "Plan":
+                steps = []
+                for n in range(pick(2, 3)):
+                    work = f"Signal('{name}_{n}', {pick('double', 'total', 'share')}, key='{name}')"
+                    if pick(True, False):
+                        work = f"sequence('{name}_way{n}', {child()}, {work})"
+                    when = sometimes(lambda: f", when={self.test(place)}")
+                    steps.append(f"Step({work}, {n}{when})")
+                return kind, repr(name), *steps
             case "Subtree":
                 return kind, child()
         decorator = pick(*(kind for kind in _DECORATORS if kind not in self.without))
@@ -299,14 +331,15 @@ def _is_accepted(source):
         return False
 
 
-def sources(depth=3, without=(), racing_signals=False):
+def sources(depth=3, without=(), racing_signals=False, agents=False):
     """The text of flows that Flow accepts, with no node of the kinds in `without`.
 
     Which of two signals wins a race is up to their threads, so by default none is in one.
+    `agents` adds the kinds in AGENTS.
     """
 
     def write(random):
-        return _Writer(random, without, racing_signals).flow(random.randint(1, depth))
+        return _Writer(random, without, racing_signals, agents).flow(random.randint(1, depth))
 
     # Hypothesis's own choices shrink well but favour the first kinds; a true random is even.
     randoms = st.randoms(use_true_random=True) | st.randoms(use_true_random=False)

@@ -68,7 +68,7 @@ class Side:
 
 
 class Calls(RuleBasedStateMachine):
-    sources = random_flows.sources()
+    sources = random_flows.sources(agents=True)
     # Each reopening costs a ledger's opening and closing, so an example has only so many.
     reopenings = 2
 
@@ -142,7 +142,10 @@ class Calls(RuleBasedStateMachine):
     @precondition(lambda self: self.open_waits("human"))
     @rule(choice=choices, option=st.sampled_from(("approve", "approve", *OPTIONS)), by=people)
     def answer(self, choice, option, by):
-        self.call("answer", self.a_wait(choice, "human").id, option, by, ROLES)
+        wait = self.a_wait(choice, "human")
+        if "apply" in wait.options:
+            option = "apply" if option == "approve" else "skip"
+        self.call("answer", wait.id, option, by, ROLES)
 
     @precondition(lambda self: self.open_waits("human", "task"))
     @rule(choice=choices, method=st.sampled_from(("claim", "release", "reassign")), by=people)

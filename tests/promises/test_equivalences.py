@@ -10,12 +10,10 @@ from tests.random_flows import ROLES, Crash, Effects, build, cases, sources
 from tests.support import Clock
 
 EXAMPLES = 25
-# Nodes that remember nothing from a first tick, so that a run could have begun without it.
-forgetful = sources(without=("Action", "AsyncAction", "Countdown"))
-# Under a parent that pre-empts or races, it matters in which step a function is called.
-in_order = sources(
-    without=("Countdown", "First", "AtLeast", "Parallel", "parallel", "ForEach")
-).map(lambda source: source.replace("memory=False", ""))
+# A Countdown counts its ticks, and a detour has more of them.
+any_flow = sources(without=("Countdown",), agents=True)
+# Without effects, a run could have begun where the detour leaves it.
+harmless = sources(without=("Action", "AsyncAction", "Countdown"), agents=True)
 
 
 def position(run):
@@ -26,7 +24,7 @@ def position(run):
 
 
 @settings(max_examples=EXAMPLES)
-@given(forgetful, cases(), cases())
+@given(harmless, cases(), cases())
 def test_a_corrected_run_stands_where_one_started_with_those_facts_would(source, wrong, right):
     flow = build(source)
     with Engine(":memory:", clock=Clock()) as engine, suppress(Conflict):
@@ -36,7 +34,7 @@ def test_a_corrected_run_stands_where_one_started_with_those_facts_would(source,
 
 
 @settings(max_examples=EXAMPLES)
-@given(forgetful, forgetful, cases())
+@given(harmless, harmless, cases())
 def test_a_migrated_run_stands_where_one_started_on_the_new_version_would(old, new, case):
     new = build(new)
     with Engine(":memory:", clock=Clock()) as engine:
@@ -46,7 +44,7 @@ def test_a_migrated_run_stands_where_one_started_on_the_new_version_would(old, n
 
 
 def play(source, case, detour=None):
-    """Say yes to each wait in turn. Returns where the run stood each time, and how often it acted."""
+    """Say yes to each wait in turn. Returns each place reached, and the number of effects."""
     effects, clock = Effects(), Clock()
     flow = build(source, effects)
     without_code, positions = Flow.from_json(flow.to_json()), []
@@ -73,7 +71,7 @@ def play(source, case, detour=None):
                 case None:
                     break
                 case wait if wait.kind == "human":
-                    run = call("answer", wait.id, "approve", f"person {turn}", ROLES)
+                    run = call("answer", wait.id, wait.options[0], f"person {turn}", ROLES)
                 case wait if wait.kind == "task":
                     run = call("complete", wait.id, 2)
                 case wait if wait.kind == "event":
@@ -87,13 +85,13 @@ def play(source, case, detour=None):
 
 
 @settings(max_examples=EXAMPLES)
-@given(in_order, cases())
+@given(any_flow, cases())
 def test_calls_from_a_process_without_the_code_lead_to_the_same_place(source, case):
     assert play(source, case, "no code") == play(source, case)
 
 
 @settings(max_examples=EXAMPLES)
-@given(in_order, cases())
+@given(any_flow, cases())
 def test_a_crash_in_each_call_leads_to_the_same_place_once_settled(source, case):
     source = source.replace("upsert, idempotent=True", "act")
     assert play(source, case, "crash") == play(source, case)

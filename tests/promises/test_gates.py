@@ -139,10 +139,11 @@ def test_a_refusal_needs_no_form(engine, gate):
     assert engine.answer(wait_of(gate(form=Terms)).id, "reject", "ana").outcome == "reject"
 
 
-def test_a_quorum_does_not_pass_terms_that_only_one_of_its_people_gave(engine, gate):
+def test_a_quorum_keeps_the_form_of_each_of_its_people(engine, gate):
     run = approve(engine, gate(form=Terms, quorum=2), form={"rate": 9})
-    assert approve(engine, run, by="ben", form={"rate": 1}).status == "waiting"
-    assert approve(engine, run, by="chi", form={"rate": 9}).blackboard["review"].rate == 9
+    assert "review" not in run.blackboard
+    run = approve(engine, run, by="ben", form={"rate": 1})
+    assert run.blackboard["review"] == [Terms(rate=9), Terms(rate=1)]
 
 
 def test_a_form_is_checked_by_a_process_without_the_flows_code(open_engine, gate):

@@ -58,7 +58,7 @@ def test_the_published_schema_is_a_json_schema():
 
 
 @settings(max_examples=15)
-@given(random_flows.flows())
+@given(random_flows.flows(agents=True))
 def test_a_flows_json_fits_the_schema_and_loads_as_the_same_version(flow):
     data = json.loads(flow.to_json())
     SCHEMA.validate(data)
@@ -126,7 +126,7 @@ ODD_VALUES = (
 
 
 @settings(max_examples=80)
-@given(random_flows.flows(depth=2), st.randoms(use_true_random=True))
+@given(random_flows.flows(depth=2, agents=True), st.randoms(use_true_random=True))
 def test_json_with_any_value_out_of_place_loads_or_is_a_flow_error(flow, random):
     data = json.loads(flow.to_json())
     holder, key = random.choice(list(places(data)))
