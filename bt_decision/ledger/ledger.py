@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 QUERY_SECONDS = 60.0
 STREAM_SECONDS = 2.0
 # Opening the file has a fixed cost, so steps gather until there are this many, or for this long.
-GATHER_STEPS = 8_000
+GATHER_STEPS = 8192
 GATHER_SECONDS = 1.0
 
 _log = logging.getLogger("bt_decision")
@@ -108,22 +108,22 @@ class Ledger:
         return self._storage
 
     def _stream(self) -> None:
-        """Runs while steps keep coming."""
+        """Runs until every step that it was told of has been streamed."""
         while True:
-            self._hurry.wait(GATHER_SECONDS)
+            # The first round loads DuckDB and creates the file. That should not fall to `close`.
+            self._hurry.wait(GATHER_SECONDS if self._storage else GATHER_SECONDS / 20)
             with self._lock:
-                steps, self._pending = self._pending, 0
-                is_last = self._closed or not main_thread().is_alive()
+                self._pending, is_last = 0, self._closed or not main_thread().is_alive()
                 if not is_last:
                     self._hurry.clear()
-                if not steps:
-                    self._streamer = None
-                    return
             try:
                 self._opened().sync(STREAM_SECONDS)
             except StoreBusy:
                 if not is_last:
-                    with self._lock:
-                        self._pending += 1
+                    continue
             except StoreError as error:
                 _log.warning("The ledger is behind. %s", error)
+            with self._lock:
+                if not self._pending:
+                    self._streamer = None
+                    return

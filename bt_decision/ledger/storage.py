@@ -23,7 +23,9 @@ FILE_NAME = "ledger.duckdb"
 # Beyond this, a query spills to the store's folder.
 MEMORY_LIMIT = "1GB"
 # The oldest format that compresses well, so that older clients can open the file too.
-_STORAGE_VERSION = "v1.4.0"
+_NEW_FILE = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 65536"
+# Small row groups are merged, and so compressed again, until they are this large.
+_ROW_GROUPS = "ROW_GROUP_SIZE 8192"
 # Another program seldom lets go soon, so it gets this share of the time that a caller will wait.
 _PATIENCE_WITH_OTHERS = 1 / 30
 _SCRATCH = "ledger.tmp-"
@@ -44,7 +46,10 @@ def _connect(spill: Path | None, *, alone: bool = False) -> Database:
     if spill:
         config["memory_limit"] = MEMORY_LIMIT
     if alone:
-        config["threads"] = 1
+        # Folding constants would copy each batch several times over while its query is planned.
+        config |= {"threads": 1, "disabled_optimizers": "expression_rewriter"}
+        # Closing would checkpoint in any case, so commits go straight to the file, not to a log.
+        config |= {"checkpoint_threshold": "1KB", "auto_checkpoint_skip_wal_threshold": 0}
     db = duckdb.connect(config=config)
     db.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL python_enable_replacements = false; "
@@ -169,7 +174,7 @@ class LedgerFile:
         while True:
             try:
                 db.execute(
-                    f"ATTACH {literal(self.path)} AS ledger (TYPE duckdb, {mode}); USE ledger"
+                    f"ATTACH {literal(self.path)} AS ledger (TYPE duckdb, {mode}, {_ROW_GROUPS}); USE ledger"
                 )
                 return
             except duckdb.Error as error:
@@ -203,7 +208,7 @@ def building(db: Database, folder: Path) -> Iterator[Path]:
     """Make an empty ledger in a new folder, and use it as `built`."""
     folder.mkdir()
     path = folder / FILE_NAME
-    db.execute(f"ATTACH {literal(path)} AS built (STORAGE_VERSION '{_STORAGE_VERSION}'); USE built")
+    db.execute(f"ATTACH {literal(path)} AS built ({_NEW_FILE}, {_ROW_GROUPS}); USE built")
     try:
         streaming.create(db)
         yield path
