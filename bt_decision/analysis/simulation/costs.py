@@ -39,8 +39,8 @@ class Costs:
     def require_known(self, labels: Collection[str]) -> None:
         """Labels spelt another way than the costs would give a cost that means nothing."""
         known = {*self.outcomes, *(label for _, label in self.table or ())}
-        if labels and not known & {*labels}:
+        if unknown := sorted({*labels} - known):
             raise InvalidInput(
-                f"The labels ({', '.join(sorted(labels)[:5])}) are not outcomes of the flow "
-                f"({', '.join(self.outcomes)}). Give costs for each pair of outcome and label."
+                f"The labels {', '.join(map(repr, unknown[:5]))} are not outcomes of the flow "
+                f"({', '.join(self.outcomes)}). Spell them so (--map), or name them in the costs."
             )

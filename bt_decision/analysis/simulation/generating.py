@@ -103,6 +103,8 @@ class _Generator:
         """Made from cases that get as far as the comparison, if any does."""
         pool = [one for one in pool if threshold.node.slot in one.reached] or pool
         fact = threshold.fact
+        if fact and fact.key == "outcome":
+            return []
         if fact is None or fact.key not in self.stage.flow.program.inputs:
             return self._search(threshold, pool)
         best: list[Fields] = []

@@ -253,6 +253,8 @@ class Rerun(ModelRun):
     def _follow(self, wait: OpenWait, asked: Asked) -> None:
         shift = wait.opened - asked.wait.opened
         end = self.history.known_until if asked.closed is None else asked.closed
+        if asked.wait.due is not None:  # Nobody could answer later, whenever the sweep came.
+            end = min(end, asked.wait.due) if wait.due != asked.wait.due + shift else end
         if not is_notice(wait):
             self._limits[wait.number] = end + shift
         for reply in asked.replies:

@@ -162,5 +162,6 @@ def scan(
     for batch in batches(cases, id_field, labels):
         for simulator, tally in work:
             tally.merge(simulator.run(batch).tally)
+            prices.require_known(tally.labels())
     results = [Figures(simulator.stage.flow, tally, prices) for simulator, tally in work]
     return ScanReport(flow, param, [(figures, None) for figures in results], max_reviews)

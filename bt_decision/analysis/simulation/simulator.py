@@ -127,6 +127,7 @@ def simulate(
         work = batches(cases, id_field, labels)
         for done in share(simulator.run, work, 1 if kept or stage.has_claims else processes):
             tally.merge(done.tally)
+            prices.require_known(done.tally.labels())
             stepped += done.stepped
             outcomes += done.outcomes
             statuses += done.statuses

@@ -78,6 +78,9 @@ class Tally:
         if self._held > _TRAILS_HELD:
             self.visits()
 
+    def labels(self) -> set[str]:
+        return {label for _, _, label, _ in self.fates if label is not None}
+
     def _spread(self, key: tuple[int, str]) -> Spread:
         return self.times.get(key) or self.times.setdefault(key, Spread())
 
