@@ -20,6 +20,7 @@ from bt_decision.core.node import (
     Name,
     Node,
     NodeSpec,
+    Renewal,
     Reply,
 )
 from bt_decision.core.values import Fields, Frozen
@@ -87,7 +88,7 @@ class AtLeast(Node):
         """Under a reactive parent, the losers do not start again while the winners still stand."""
         if all(frame.tick(self.branches[position]) is SUCCESS for position in winners):
             return SUCCESS
-        frame.run.forget(self.slot + frame.scope)
+        self.reset(frame, Renewal.REPEAT)
         return self.advance(frame)
 
     def _result(self, frame: Frame, winners: list[Node]) -> Frozen:
@@ -98,12 +99,15 @@ class AtLeast(Node):
 
     def cancel(self, frame: Frame) -> None:
         super().cancel(frame)
-        frame.run.forget(self.slot + frame.scope)
+        self.reset(frame, Renewal.REPEAT)
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
-        slot = self.slot + frame.scope
-        if "winners" not in frame.memory.get(slot, {}) or self.reads & changed:
-            frame.run.forget(slot)
+        is_won = "winners" in frame.memory.get(self.slot + frame.scope, {})
+        # A migration changes no key and may change any rule, so a race with rules is run again.
+        if not is_won or any(
+            node.outcomes() or node.expressions or node.reads & changed for node in self.subtree()
+        ):
+            self.reset(frame, Renewal.REPEAT)
 
 
 class First(AtLeast):

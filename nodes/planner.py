@@ -55,7 +55,7 @@ def cheapest(goal: str, have: Set[str], moves: Sequence[Move]) -> list[Move] | N
 def lacking(goal: str, have: Set[str], moves: Sequence[Move]) -> list[str]:
     """The keys for want of which the goal is out of reach. Empty if it is within reach."""
     reachable = _in_order(have, moves)[1]
-    wanted, seen = {goal} - reachable, set()
+    wanted, seen = {goal} - reachable, set[str]()
     while fresh := wanted - seen:
         seen |= fresh
         wanted |= {key for move in moves if move.gives & fresh for key in move.needs - reachable}

@@ -20,7 +20,8 @@ from bt_decision.core.values import Fields, encode
 
 FORMAT = 1
 SALT_BYTES = 16
-# Steps hold changes. Every so often one holds the whole state, so a load reads this many at most.
+# Steps hold changes. One in this many holds the whole state, so that a load need not read them all;
+# fewer where the state is so large that repeating it would outweigh the changes.
 WHOLE_EVERY = 32
 
 
@@ -91,9 +92,9 @@ def seal(run: RunState, cause: str, salt: bytes) -> Step:
     trail = "".join(run.trail)
     run_id, seq = run.id, run.seq + 1
     run.trails.append(trail)
-    if run.whole or (seq and not seq % WHOLE_EVERY):
+    if run.whole or (seq and not seq % WHOLE_EVERY and _whole_pays(run, seq)):
         run.trails, run.whole = [events.compact(run.trails)], False
-        state = whole_state(run)
+        state, run.last_whole = whole_state(run), seq
     else:
         state = _changes(run)
     state.claims = run.claims
@@ -118,6 +119,18 @@ def seal(run: RunState, cause: str, salt: bytes) -> Step:
     run.event_count += trail.count(" ")
     run.begin_step()
     return _new_tuple(Step, (run_id, seq, head, salt, payload, chain, None))
+
+
+def _whole_pays(run: RunState, seq: int) -> bool:
+    entries = len(run.board) + len(run.memory) + len(run.waits)
+    return 4 * (seq - run.last_whole) >= entries
+
+
+def is_whole(step: Step) -> bool:
+    """Whether a run can be restored from this step on."""
+    if not step.seq or step.payload is None:
+        return not step.seq
+    return b'"started":' in step.payload and read_payload(step.payload).state.started is not None
 
 
 def whole_state(run: RunState) -> Changes:
@@ -173,6 +186,8 @@ def _apply(run: RunState, head: Head, payload: Payload) -> None:
     if head.cause in ("start", "facts"):
         run.board.update(payload.events[0]["input"])
     _apply_changes(run, payload.state)
+    if payload.state.started is not None:
+        run.last_whole = head.seq
 
 
 def _apply_changes(run: RunState, state: Changes) -> None:

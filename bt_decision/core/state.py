@@ -65,6 +65,7 @@ class RunState:
         *("memory", "waits", "trails", "snapshots", "views", "lacking", "requests", "edits"),
         *("writes", "witnessed", "again", "starved", "ending", "culprit", "whole", "trail"),
         *("notes", "written", "remembered", "waits_before", "new_snapshots", "claims"),
+        "last_whole",
         "__weakref__",
     )
 
@@ -73,7 +74,7 @@ class RunState:
         self.read_snapshot: Callable[[str], bytes] = no_snapshots
         self.started = self.now = now
         self.seq, self.hash = -1, b""
-        self.ticks = self.event_count = self.wait_count = 0
+        self.last_whole = self.ticks = self.event_count = self.wait_count = 0
         self.status = "waiting"
         self.outcome: str | None = None
         self.erased = self.cites_snapshots = False

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from bt_decision.core.record import FORMAT, WHOLE_EVERY, Step, read_payload
+from bt_decision.core.record import FORMAT, WHOLE_EVERY, Step, is_whole, read_payload
 from bt_decision.errors import StoreError
 from bt_decision.journal.commit import Commit, WaitKey
 from bt_decision.journal.index import WaitRow
@@ -24,7 +24,7 @@ START = (-(2**63), 0, "", 0)
 _INSERT_STEP = f"INSERT INTO steps ({STEP_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _INSERT_WAIT = f"INSERT INTO waits ({WAIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _RECENT_STEPS = (
-    f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? ORDER BY seq DESC LIMIT {WHOLE_EVERY}"
+    f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
 )
 
 
@@ -105,10 +105,15 @@ class Journal(ABC):
 
     def recent_steps(self, run_id: str) -> list[Step]:
         """Enough of a run's last steps to restore it, oldest first. Empty for an unknown run."""
-        rows = self.read(_RECENT_STEPS, (run_id,))
-        if rows:
-            del rows[rows[0][1] % WHOLE_EVERY + 1 :]
-        return [Step(*row) for row in reversed(rows)]
+        steps: list[Step] = []
+        before, page = 2**31 - 1, WHOLE_EVERY
+        while rows := self.read(_RECENT_STEPS, (run_id, before, page)):
+            for row in rows:
+                steps.append(Step(*row))
+                if is_whole(steps[-1]):
+                    return steps[::-1]
+            before, page = steps[-1].seq, 4 * page
+        return steps[::-1]
 
     def steps(self, run_id: str, limit: int = 2**31 - 1) -> list[Step]:
         query = f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? ORDER BY seq LIMIT ?"
@@ -133,7 +138,7 @@ class Journal(ABC):
         rows = self.read(query, (key,))
         if not rows:
             raise StoreError(
-                f"The journal lacks {what} {key}. Unless its run was erased just now, run `btd verify`."
+                f"The journal lacks {what} {key}. Unless it was just erased, run `btd verify`."
             )
         return bytes(rows[0][0])
 
