@@ -1,4 +1,4 @@
-"""How long `check` and `prove` take on flows of many rules: `python -m benchmarks.proof [RULES]`."""
+"""How long `check` and `prove` take on many rules: `python -m benchmarks.proof [RULES]`."""
 
 import statistics
 import sys

@@ -71,9 +71,10 @@ class Writer:
             return f"{pick('approve', 'reject')!r}, override={pick(True, False)}"
 
         def plan():
+            key = f"key='{name}k'"
             steps = [
-                f"Step(Signal('{name}x', {pick('share', 'total')}, key='{name}k'), when={self.test()})",
-                f"Step(sequence('{name}s', {child()}, Signal('{name}y', double, key='{name}k')), 2)",
+                f"Step(Signal('{name}x', {pick('share', 'total')}, {key}), when={self.test()})",
+                f"Step(sequence('{name}s', {child()}, Signal('{name}y', double, {key})), 2)",
                 f"Step({pick('Action', 'Signal')}('{name}z', share, args={{'a': '{name}k'}}))",
             ]
             return f"Plan('{name}', '{name}z', {', '.join(steps)})"
@@ -204,9 +205,15 @@ class Seen:
         self.nodes = {node.path: node for node in flow.program.nodes}
         self.before = defaultdict(set)
         self.held = set()
+        signals = [node for node in self.nodes.values() if node.kind == "Signal"]
+        self.signal = next((n for n in signals if n.key == n.name), None)
+        self.assumptions = ASSUMPTIONS.copy()
+        if self.signal:
+            self.assumptions[f"{self.signal.key} > 1"] = lambda facts: facts.get("signal", 0) > 1
 
     def read(self, events):
         facts, passed, finished, recovered, keys = {"outcome": None}, set(), set(), set(), set()
+        values = {}
         for event in events:
             kind, place, node = event.type, (event.path, event.item), self.nodes.get(event.path)
             if kind in ("flow.started", "facts.provided"):
@@ -215,16 +222,22 @@ class Seen:
                 facts["outcome"] = event.payload["outcome"] if kind == "decision.made" else None
             elif kind == "flow.restarted":
                 passed = {one for one in passed if self.nodes[one[0]].has_effect}
+                facts.pop("signal", None)
+            elif kind == "signal.generated":
+                recovered.discard(place)
+                values[node] = event.payload["value"]
             elif kind == "node.recovering":
                 recovered.add(place)
             elif kind == "node.succeeded":
                 finished.add(place)
                 passed |= {place} - recovered
+                if node is self.signal and place not in recovered:
+                    facts["signal"] = values[node]
             elif kind in ("human_gate.assigned", "node.failed"):
                 passed.discard(place)
             elif kind in ("condition.met", "boundary.triggered"):
                 self.held.add(event.path)
-            if kind == "node.succeeded" and node.kind in ("Retry", "Signal", "Deadline"):
+            if kind == "node.succeeded" and node.kind in ("Retry", "Deadline"):
                 recovered.discard(place)
             if kind in _TICKS and node.kind in _WORK:
                 runs = kind == "node.started" and place not in finished | recovered
@@ -247,7 +260,7 @@ class Seen:
             return item[:shared] == event.item[:shared]
 
         earlier = frozenset(path for path, item in passed if counts(path, item))
-        for assumption, is_true in ASSUMPTIONS.items():
+        for assumption, is_true in self.assumptions.items():
             if is_true(facts):
                 self.before[event.path, assumption].add(earlier)
 

@@ -5,10 +5,13 @@ from itertools import groupby
 from typing import NamedTuple
 
 from bt_decision.analysis.proof.happenings import Happening, Kind
+from bt_decision.analysis.proof.lifetimes import requirements_of
 from bt_decision.analysis.proof.search import Path
+from bt_decision.analysis.proof.variables import ABSENT, PRESENT
 from bt_decision.core.node import Node
 
 _CORRECTION = "The engine refuses a correction once an action has relied on the fact."
+_ARRIVAL = "A late fact does not restart a run if an action has relied on its absence."
 _MOST_ALIKE = 6
 
 
@@ -65,7 +68,11 @@ def _shortened(steps: tuple[Line, ...]) -> list[Line]:
 def tell(path: Path, last: Node | None, ending: str) -> Counterexample:
     lines, caveats = [], {}
     has_acted = False
-    for happening in path.happenings:
+    arrivals = _arrivals(path)
+    for position, happening in enumerate(path.happenings):
+        for label in arrivals.get(position, ()):
+            lines.append(_line(None, f"{label} is supplied, and the run goes on where it is"))
+            caveats[_ARRIVAL] = True
         if text := _text_of(happening):
             lines.append(_line(happening.node, text))
         has_acted = has_acted or happening.kind is Kind.ACTED
@@ -75,7 +82,8 @@ def tell(path: Path, last: Node | None, ending: str) -> Counterexample:
             caveats[happening.detail.caveat] = True
     lines.append(_line(last, ending))
     examples: dict[str, list[str]] = {}
-    for (variable, _), mask in sorted(path.values.items(), key=lambda item: item[0][1]):
+    in_order = sorted(path.values.items(), key=lambda item: (item[0][0].label, item[0][1]))
+    for (variable, _), mask in in_order:
         told = examples.setdefault(variable.label, [])
         if (example := variable.example(mask & variable.full)) and example not in told[-1:]:
             told.append(example)
@@ -83,6 +91,17 @@ def tell(path: Path, last: Node | None, ending: str) -> Counterexample:
             caveats[f"{variable.label} is not worked out, and is taken to go either way."] = True
     facts = tuple(" and later ".join(told) for told in examples.values() if told)
     return Counterexample(tuple(lines), facts, tuple(caveats))
+
+
+def _arrivals(path: Path) -> dict[int, list[str]]:
+    """The facts that go from absent to present at each position."""
+    found: dict[int, list[str]] = {}
+    for position, ways in zip(*requirements_of(path.happenings), strict=True):
+        if path.happenings[position].kind is not Kind.TESTED:
+            old, new = ways[0]
+            if (path.values.get(old), path.values.get(new)) == (ABSENT, PRESENT):
+                found.setdefault(position, []).append(old[0].label)
+    return found
 
 
 def _line(node: Node | None, text: str) -> Line:

@@ -48,17 +48,17 @@ def lasts(variable: Variable, settled: Settled) -> bool:
 
 def requirements_of(
     happenings: Iterable[Happening],
-) -> tuple[list[Happening], list[list[dict[Version, int]]]]:
-    """What a path requires of the facts, and the happening behind each requirement."""
+) -> tuple[list[int], list[list[dict[Version, int]]]]:
+    """What a path requires of the facts, and the position of the happening behind each."""
     versions: dict[Variable, int] = {}
     settled: Settled = frozenset()
     sources, requirements = [], []
-    for happening in happenings:
+    for position, happening in enumerate(happenings):
         if happening.kind is Kind.TESTED:
             ways: Alternatives = happening.detail.alternatives
             for variable in {variable for way in ways for variable in way}:
                 versions[variable] = versions.get(variable, 0) + (not lasts(variable, settled))
-            sources.append(happening)
+            sources.append(position)
             requirements.append([{(v, versions[v]): m for v, m in way.items()} for way in ways])
         elif happening.kind in CHANGING:
             settled = settled_after(settled, happening)
@@ -68,6 +68,6 @@ def requirements_of(
                 elif may_arrive(variable, happening, settled):
                     old, new = (variable, version), (variable, version + 1)
                     versions[variable] += 1
-                    sources.append(happening)
+                    sources.append(position)
                     requirements.append([{old: PRESENT, new: PRESENT}, {old: ABSENT}])
     return sources, requirements

@@ -126,11 +126,7 @@ class Machine:
             choices, more = Choices(), True
             while more:
                 self.budget.spend(1)
-                run = Trial(self.program, choices)
-                run.memory.update(state.memory)
-                run.waits.update(state.waits)
-                run.running.update(state.running)
-                run.outcome, run.resuming = state.outcome, state.paused_at
+                run = self._load(state, choices)
                 try:
                     move(Frame(run))
                 except Pause:
@@ -152,13 +148,19 @@ class Machine:
             return moves
         moves.append(_resume)
         moves += [partial(_wake, wait) for wait in state.waits.values() if wait.kind == "timer"]
-        program, phase = self.program, state.memory.get("phase", ticking.ROOT)
-        trees = program.root, program.on.get(state.outcome or ""), program.always, None
-        for node in map(program.at, sorted(state.running)):
-            if (tree := trees[phase]) is not None and tree.contains(node):
-                endings = self.models[node].endings(state.memory, state.waits)
-                moves += [partial(_end, end) for end in endings]
+        run = self._load(state, Choices())
+        for node in map(self.program.at, sorted(state.running)):
+            if ticking.is_in_phase(run, node):
+                moves += [partial(_befall, news) for news in self.models[node].between_ticks(run)]
         return moves
+
+    def _load(self, state: State, choices: Choices) -> Trial:
+        run = Trial(self.program, choices)
+        run.memory.update(state.memory)
+        run.waits.update(state.waits)
+        run.running.update(state.running)
+        run.outcome, run.resuming = state.outcome, state.paused_at
+        return run
 
     def _correct(self, frame: Frame) -> None:
         run = trial_of(frame)
@@ -223,9 +225,10 @@ def _wake(wait: OpenWait, frame: Frame) -> None:
     node.wake(frame, wait)
 
 
-def _end(ending: Callable[[Frame], None], frame: Frame) -> None:
-    ending(frame)
-    _resume(frame)
+def _befall(news: Callable[[Frame], None], frame: Frame) -> None:
+    news(frame)
+    if frame.run.ending:
+        _resume(frame)
 
 
 def _renew_stock(node: Node, frame: Frame, why: Renewal) -> None:

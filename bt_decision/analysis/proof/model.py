@@ -5,7 +5,7 @@ that do work are replaced by a choice among all that they could reply, on any ti
 allow more than a real run can do, and must never allow less.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -163,8 +163,8 @@ class Model:
         """Whether it would keep something, if what it reads were not among the corrected facts."""
         return self.node.is_race and self.node.slot in frame.memory
 
-    def endings(self, memory: Fields, waits: Fields) -> Sequence[Any]:
-        """The ways in which it can end its tree from outside, each a function of the frame."""
+    def between_ticks(self, run: Trial) -> Sequence[Callable[[Frame], None]]:
+        """What can befall it while it runs, and takes effect before it is next ticked."""
         return ()
 
 

@@ -1,11 +1,12 @@
 """Models of the nodes whose course depends on data that has no bound: ForEach and Plan."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from bt_decision.analysis.proof.happenings import Kind
 from bt_decision.analysis.proof.model import ANYONE, Model, remake, trial_of
+from bt_decision.analysis.proof.trial import Trial
 from bt_decision.core import outcome
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Ended, Fault
@@ -109,12 +110,12 @@ class Items(Model):
             outcome.settle(run, culprit.slot, {"outcome": option, "by": [ANYONE["by"]]})
         run.ending = culprit.slot, not decides
 
-    def endings(self, memory: Fields, waits: Fields) -> Sequence[Any]:
-        if f"*{self.node.slot}" not in memory:
+    def between_ticks(self, run: Trial) -> Sequence[Callable[[Frame], None]]:
+        if f"*{self.node.slot}" not in run.memory:
             return ()
         return [partial(self.end, gate, option) for gate, option in self.ends]
 
-    def start(self, run: Any) -> None:
+    def start(self, run: Trial) -> None:
         super().start(run)
         if self.ends:
             run.memory[f"*{self.node.slot}"] = True  # Other items' gates may be open.
@@ -190,7 +191,7 @@ class Planning(Model):
             for writer in plan.program.writers[key]
         )
 
-    def _ready(self, run: Any, move: Move) -> bool:
+    def _ready(self, run: Trial, move: Move) -> bool:
         gives, writers = self.gives[move.position], self.node.program.writers
         is_one_of_a_kind = all(other == gives or not other & gives for other in self.gives)
         is_needless = is_one_of_a_kind and all(

@@ -90,7 +90,7 @@ class Search:
                 return Path(happenings, values)
             before = sum(map(len, self.cells.values())), len(self.cells)
             for position in solver.clash(requirements, budget):
-                self._learn(sources[position], requirements[position])
+                self._learn(happenings[sources[position]], requirements[position])
             if before == (sum(map(len, self.cells.values())), len(self.cells)):
                 raise Undecided("the search cannot rule out a path that no facts allow")
 

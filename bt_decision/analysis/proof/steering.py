@@ -1,8 +1,7 @@
 """Nodes that keep their own code, and need only their people, clocks and counts answered for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -19,7 +18,7 @@ from bt_decision.nodes.decorators import Looping
 
 
 class Gate(Model):
-    """An answer that lets the run go on may have come at any time, so it is given when needed."""
+    """A passing answer does nothing until the gate is ticked, so it is given only then."""
 
     node: HumanGate
 
@@ -28,8 +27,7 @@ class Gate(Model):
         gate.spec = replace(gate.spec, roles=[], reviewers=[], quorum=1, require_reason=False)
         gate.escalations, gate.deadline = [], gate.deadline if gate.deadline != 0 else 1
         gate.calls.clear()
-        going_on = {*gate.spec.passing, *gate.spec.ask_again}
-        self.refusals = [option for option in gate.spec.options if option not in going_on]
+        self.not_passing = [one for one in gate.spec.options if one not in gate.spec.passing]
 
     def start(self, run: Trial) -> None:
         run.log(Kind.TICKED, self.node, run.outcome)
@@ -61,11 +59,11 @@ class Gate(Model):
         trial_of(frame).tell(self.node, "expires", 2)
         self.node.wake(frame, frame.run.waits[self.node.slot])
 
-    def endings(self, memory: Fields, waits: Fields) -> Sequence[Any]:
-        if self.node.slot not in waits:
+    def between_ticks(self, run: Trial) -> Sequence[Callable[[Frame], None]]:
+        if self.node.slot not in run.waits:
             return ()
         expiry = [self.expire] if self.node.deadline else []
-        return [*(partial(self.answer, option) for option in self.refusals), *expiry]
+        return [*(partial(self.answer, option) for option in self.not_passing), *expiry]
 
     def conclude(self, frame: Frame, reply: Reply) -> None:
         if frame.memory.get(self.node.slot, {}).get("applied") and self.is_revisited:
