@@ -115,11 +115,10 @@ class ForEach(Node):
         memory = frame.memory.get(slot, {})
         if "done" in memory:
             return SUCCESS
-        if "items" not in memory:
-            items = self._read_items(frame)
-            memory = memory | {"items": run.shelve(items, self.spec.items)}
+        if f"{slot}[]" not in frame.memory:  # Apart from the counters, which change at each step.
+            run.remember(f"{slot}[]", run.shelve(self._read_items(frame), self.spec.items))
             run.remember(slot, memory)
-        count = len(run.unshelve(memory["items"]))
+        count = len(run.unshelve(frame.memory[f"{slot}[]"]))
         status = self._tick_items(frame, count)
         if status is not SUCCESS:
             return status
@@ -189,7 +188,7 @@ class ForEach(Node):
 
     def item_frame(self, frame: Frame, index: int) -> Frame:
         run, scope = frame.run, f"{frame.scope}/{index}"
-        items = run.unshelve(frame.memory.get(self.slot + frame.scope, {}).get("items", ()))
+        items = run.unshelve(frame.memory.get(f"{self.slot}{frame.scope}[]", ()))
         board = frame.board.copy()
         if index < len(items):
             board[self.item_key] = items[index]
@@ -205,6 +204,7 @@ class ForEach(Node):
     def reset(self, frame: Frame, why: Renewal | None) -> None:
         """Read the list again. `begun` stays, so that what earlier items did is still found."""
         slot = self.slot + frame.scope
+        frame.run.forget(f"{slot}[]")
         if count := frame.memory.get(slot, {}).get("begun"):
             for index in range(count):
                 frame.run.forget(f"#{slot}/{index}")
