@@ -77,7 +77,7 @@ def bars(title: str, labels: Sequence[str], series: Series, show: Format = numbe
 
 def lines(
     title: str,
-    xs: Sequence[float] | Sequence[str],
+    xs: Sequence[float | str],
     series: Series,
     show: Format = number,
     *,
@@ -97,7 +97,7 @@ def lines(
     figures: list[Figure] = []
     top = _key(figures, list(series), 50, _marker)
     plot, y_of = _axes(figures, values, show, top + 12)
-    places: list[float] = [index if isinstance(x, str) else x for index, x in enumerate(xs)]
+    places = [x if isinstance(x, int | float) else index for index, x in enumerate(xs)]
     low, reach = min(places), max(places) - min(places)
     at = [plot.x + 14 + (plot.width - 28) * ((p - low) / reach if reach else 0.5) for p in places]
     names = [x if isinstance(x, str) else number(x) for x in xs]
@@ -125,21 +125,6 @@ def lines(
                 figures.append(marker._replace(tip=f"{name} at {names[n]}: {show(value)}"))
     height = _x_labels(figures, plot, [(at[n], names[n]) for n in order], x_label)
     return svg_document(WIDTH, height, title, svg_of(figures))
-
-
-def histogram(title: str, labels: Sequence[str], counts: Sequence[float], x_label: str = "") -> str:
-    """Upright bars for bins, or days, that are counted already."""
-    if not labels:
-        return ""
-    figures: list[Figure] = []
-    plot, y_of = _axes(figures, counts, number, 10)
-    width = plot.width / len(labels)
-    ticks = [(plot.x + (n + 0.5) * width, label) for n, label in enumerate(labels)]
-    for (x, label), count in zip(ticks, counts, strict=True):
-        thickness = min(width * 0.84, 60)
-        rect = Rect(x - thickness / 2, y_of(count), thickness, y_of(0) - y_of(count))
-        figures.append(_bar(rect, 0)._replace(colour=None, tip=f"{label}: {number(count)}"))
-    return svg_document(WIDTH, _x_labels(figures, plot, ticks, x_label), title, svg_of(figures))
 
 
 def _is_known(value: float | None) -> bool:

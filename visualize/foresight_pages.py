@@ -105,7 +105,7 @@ def scan(report: ScanReport) -> tuple[str, str]:
     title = f"Scan of {param} in {report.flow.name}"
     best = next((index for index, row in enumerate(rows) if row is report.best), None)
     is_numeric = all(type(row.value) in (int, float, Decimal) for row in rows)
-    values = [float(r.value) for r in rows] if is_numeric else [str(r.value) for r in rows]
+    values: list[float | str] = [float(r.value) if is_numeric else str(r.value) for r in rows]
 
     def plot(name: str, series: charts.Series, **options: Any) -> str:
         svg = charts.lines(name, values, series, x_label=param, marked=best, **options)

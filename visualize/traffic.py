@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
+from bt_decision.core import events
 from bt_decision.core.program import Program
 from bt_decision.errors import InvalidInput, did_you_mean
 from bt_decision.flow import Flow
@@ -15,20 +16,26 @@ if TYPE_CHECKING:
 
 # By node path: {"reached": 1000, "succeeded": 120, "failed": 870, "waiting": 10}. Absent means 0.
 Traffic = Mapping[str, Mapping[str, int]]
-_ENDINGS = ("succeeded", "failed", "waiting")
+_ENDINGS = {
+    events.NODE_SUCCEEDED: "succeeded",
+    events.NODE_FAILED: "failed",
+    events.NODE_WAITING: "waiting",
+}
 # Their endings only repeat their children's.
 _SILENT = ("Sequence", "Selector", "Parallel", "Subtree", "Boundary")
 
 
 def ledger_traffic(engine: "Engine", flow: Flow) -> dict[str, dict[str, int]]:
-    """The traffic of the runs that are on this version of a flow."""
+    """The traffic of this version of a flow. A migrated run counts under each that it was on."""
     query = files(__package__).joinpath("traffic.sql").read_text(encoding="utf-8")
-    paths = {node.path for node in flow.program.nodes}
-    return {
-        path: dict(zip(("reached", *_ENDINGS), counts, strict=True))
-        for path, *counts in engine.sql(query, [flow.version]).fetchall()
-        if path in paths  # A migrated run has also been through another version's nodes.
-    }
+    traffic: dict[str, dict[str, int]] = {}
+    for number, code, runs in sorted(engine.sql(query, [flow.version]).fetchall()):
+        path = flow.program.nodes[number].path
+        counts = traffic.setdefault(path, dict.fromkeys(("reached", *_ENDINGS.values()), 0))
+        counts["reached"] += runs
+        if code in _ENDINGS:
+            counts[_ENDINGS[code]] += runs
+    return traffic
 
 
 def check_traffic(program: Program, traffic: Traffic) -> None:
@@ -56,7 +63,7 @@ def traffic_standing(box: Box, traffic: Traffic, most: int) -> Standing:
     reached = max((counts["reached"] for counts in members), default=0)
     if not reached:
         return Standing("unreached", runs=0)
-    endings = {ending: members[0].get(ending, 0) for ending in _ENDINGS}
+    endings = {ending: members[0].get(ending, 0) for ending in _ENDINGS.values()}
     is_test = box.kind in ("Condition", "Rule")
     is_silent = box.row or (box.kind in _SILENT and box.children)
     if is_silent or (endings["succeeded"] == reached and not is_test):

@@ -1,17 +1,24 @@
 -- For each node of one version: the runs that reached it, and how each of them last left it.
-with latest as (
-    select path, run_id, arg_max(type, seq) as type
-    from events
-    where type in ('node.started', 'node.resumed', 'node.waiting',
-                   'node.succeeded', 'node.failed', 'node.cancelled')
-      and run_id in (select run_id from runs where version = ?)
-    group by path, run_id
+-- Most runs take one of a few ways through a flow, so only one run of each way is taken apart.
+WITH signed AS (
+    SELECT run_id, sum(hash(step, trail)) AS way
+    FROM stored.steps
+    WHERE version = $1
+    GROUP BY run_id
+), ways AS (
+    SELECT any_value(run_id) AS run_id, count(*) AS runs FROM signed GROUP BY way
+), trails AS (
+    SELECT run_id, runs,
+           regexp_extract_all(string_agg(trail, '' ORDER BY step), '[a-z]\d+') AS marks
+    FROM stored.steps JOIN ways USING (run_id)
+    WHERE version = $1
+    GROUP BY run_id, runs
+), latest AS (
+    SELECT runs, mark[2:]::INTEGER AS number, arg_max(mark[1], place) AS code
+    FROM (
+        SELECT run_id, runs, unnest(marks) AS mark, generate_subscripts(marks, 1) AS place
+        FROM trails
+    )
+    GROUP BY run_id, runs, number
 )
-select
-    path,
-    count(*) as reached,
-    count(*) filter (type = 'node.succeeded') as succeeded,
-    count(*) filter (type = 'node.failed') as failed,
-    count(*) filter (type = 'node.waiting') as waiting
-from latest
-group by path
+SELECT number, code, sum(runs) FROM latest GROUP BY ALL

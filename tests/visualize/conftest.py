@@ -1,6 +1,7 @@
 import pytest
 
 from bt_decision import Engine
+from tests.chromium import browser  # noqa: F401
 
 
 @pytest.fixture

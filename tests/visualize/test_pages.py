@@ -1,8 +1,6 @@
 """Offline pages and charts, read as text and in a real browser."""
 
-import os
 import re
-import shutil
 from html import unescape
 from xml.etree import ElementTree
 
@@ -17,17 +15,6 @@ from tests.visualize.flows import AWKWARD, LARGE, SVG, answer, credit, named, te
 
 CASES = [{"amount": amount} for amount in range(1_000, 31_000, 1_000)]
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = shutil.which("chromium")
-    if program is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
@@ -186,9 +173,6 @@ def test_bars_are_to_scale_from_zero():
     lengths = {tip: max(xs) - min(xs) for tip, (xs, _) in found.items()}
     assert lengths["b: 40"] == pytest.approx(4 * lengths["a: 10"], abs=0.5)
     assert lengths[f"{MARKUP}: 0"] == 0
-    upright = marks(charts.histogram("t", ["mon", "tue"], [3, 9]))
-    low, high = (max(ys) - min(ys) for _, ys in upright.values())
-    assert high == pytest.approx(3 * low, abs=0.5)
 
 
 def test_lines_place_numbers_to_scale_and_skip_what_is_unknown():

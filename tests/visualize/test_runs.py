@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 from py_trees.decorators import Retry
 
 from bt_decision import Engine, Flow, simulate
@@ -203,6 +204,25 @@ def test_traffic_from_the_ledger_counts_the_runs_of_one_version(store):
     assert traffic["assess/large loan/review"]["waiting"] == fates[None] == 16
     assert traffic["assess"]["reached"] == 30
     assert traffic == simulate(flow, CASES).traffic
+
+
+@settings(max_examples=8)
+@given(random_flows.flows(), st.lists(random_flows.cases(), min_size=6, max_size=6))
+def test_traffic_agrees_with_the_events_of_each_run(flow, cases):
+    endings = {f"node.{name}": name for name in ("succeeded", "failed", "waiting")}
+    marks = {*endings, "node.started", "node.resumed", "node.cancelled"}
+    expected = Counter()
+    with Engine(":memory:") as engine:
+        for number, case in enumerate(cases * 2):
+            run = engine.start(flow, case, id=str(number))
+            with suppress(BTError):
+                engine.provide(run.id, {"b": number}, by="bo")
+            last = {e.path: e.type for e in engine.events(run.id) if e.type in marks}
+            expected.update((path, "reached") for path in last)
+            expected.update((path, endings[end]) for path, end in last.items() if end in endings)
+        traffic = ledger_traffic(engine, flow)
+    found = {(path, name): n for path, row in traffic.items() for name, n in row.items() if n}
+    assert found == expected
 
 
 def test_traffic_gives_edges_their_counts_and_weights():
