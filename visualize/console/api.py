@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Coroutine
 from decimal import Decimal
+from math import isfinite
 from typing import Annotated, Any
 
 import msgspec
@@ -26,8 +27,8 @@ from bt_decision.visualize.console.sight import Sight
 
 def _number(text: str) -> float | Decimal:
     """A float, unless that would lose digits of, say, an amount of money."""
-    near = float(text)
-    return near if Decimal(repr(near)) == Decimal(text) or len(text) > 1_000 else Decimal(text)
+    near, exact = float(text), Decimal(text)
+    return exact if near and isfinite(near) and Decimal(repr(near)) != exact else near
 
 
 _decode = msgspec.json.Decoder(float_hook=_number).decode
@@ -44,7 +45,11 @@ class _ExactRequest(Request):
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
-        return lambda request: handle(_ExactRequest(request.scope, request.receive))
+
+        async def handle_exactly(request: Request) -> Response:
+            return await handle(_ExactRequest(request.scope, request.receive))
+
+        return handle_exactly
 
 
 router = APIRouter(

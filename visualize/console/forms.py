@@ -21,7 +21,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Control:
-    """`kind` is select, json or the type of an <input>. A choice is its JSON and its label."""
+    """`kind` is select, json, lines or the type of an <input>. A choice is its JSON and its label."""
 
     name: str
     kind: str
@@ -48,6 +48,9 @@ def filled(schema: Fields | None, posted: Mapping[str, str]) -> Fields:
     values = {}
     for control in controls(schema):
         if not (text := posted.get(control.field, "")).strip():
+            continue
+        if control.kind == "lines":
+            values[control.name] = [line.strip() for line in text.split("\n") if line.strip()]
             continue
         try:
             is_json = control.kind in ("select", "json")
@@ -83,10 +86,14 @@ def _control(name: str, field: Fields, required: bool) -> Control:
     elif kind == "string":
         kind = "text"
         hints += ["such as 2027-01-05T09:14Z"] if field.get("format") == "date-time" else []
+    elif kind == "array" and field.get("items", {}).get("type") in ("string", "integer", "number"):
+        kind = "lines"
+        hints.append("one on each line")
     else:
         kind = "json"
         hints.append("as JSON")
-    if field.get("default") is not None:
-        hints.append(f"{wording.value(field['default'])} if left empty")
+    if (default := field.get("default")) not in (None, [], {}):
+        named = labels.get(msgspec.json.encode(default).decode()) or wording.value(default)
+        hints.append(f"{named} if left empty")
     hint = "; ".join(filter(None, [field.get("description"), *hints]))
     return Control(name, kind, required, hint, labels)

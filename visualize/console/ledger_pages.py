@@ -19,6 +19,7 @@ from bt_decision.visualize.console.asking import Id, Reader
 from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import page
 from bt_decision.visualize.console.sight import Sight
+from bt_decision.visualize.ledger_pages import report_charts
 
 router = APIRouter(include_in_schema=False)
 
@@ -77,6 +78,7 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
             problem = str(error)
     rows = result.fetchall() if result else []
     columns = result.columns if result else []
+    charts = report_charts(result) if result else {}
     comments = re.findall(r"^-- ([^$].*)", template.text.partition("\n-- $")[0], re.MULTILINE)
     return page(
         request,
@@ -89,7 +91,8 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
         problem=problem,
         ran=result is not None,
         columns=[(name, any(_is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
-        rows=[[_cell(value) for value in row] for row in rows[:_MOST_ROWS]],
+        rows=[[*map(_cell, columns, row)] for row in rows[:_MOST_ROWS]],
+        charts={title: Markup(svg) for title, svg in charts.items()},
         more=max(0, len(rows) - _MOST_ROWS),
     )
 
@@ -107,9 +110,11 @@ def _is_number(value: object) -> bool:
     return type(value) in (int, float, Decimal)
 
 
-def _cell(value: Any) -> str:
+def _cell(column: str, value: Any) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_cell, value))
+        return ", ".join(_cell(column, one) for one in value)
+    if isinstance(value, float) and {"rate", "share"} & {*column.split("_")}:
+        return f"{value:.1%}"
     if isinstance(value, bool):
         return "yes" if value else "no"
     return value if isinstance(value, str) else "" if value is None else wording.value(value)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
-from types import SimpleNamespace
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
 from bt_decision.core.times import to_datetime, to_micros
+from bt_decision.core.values import encode
 from bt_decision.engine import Engine
 from bt_decision.errors import InvalidInput
 from bt_decision.journal.index import NEVER
@@ -33,7 +33,7 @@ def waits(sight: Sight, after: str | None, limit: int = PAGE, **filters: Any) ->
         run_id, _, number = wait_id.rpartition(":")
         if not number.isdecimal() or len(number) > 18:
             raise _bad_cursor()
-        last = cast(Wait, SimpleNamespace(id=wait_id, run_id=run_id, due=due, opened_at=opened))
+        last = Wait(wait_id, run_id, "", "", "", "", "", opened, due)
     found = sight.engine.waits(limit=limit + 1, after=last, **filters)
     items = [sight.wait(wait) for wait in found[:limit]]
     more = found[limit:] and _cursor(items[-1].id, items[-1].due, items[-1].opened_at)
@@ -47,9 +47,9 @@ def runs(
     params: dict[str, Any] = {column: value for column, value in equal.items() if value}
     tests = [f"{column} = ${column}" for column in params]
     if search := (search or "").strip():
-        params["search"] = search
+        params["search"], params["json"] = search, encode(search).decode()[1:-1]
         tests.append(
-            "(contains(lower(run_id), lower($search)) OR contains(lower(input), lower($search)))"
+            "(contains(lower(run_id), lower($search)) OR contains(lower(input), lower($json)))"
         )
     if after:
         params["started"], params["id"] = _parts(after, 1)

@@ -82,7 +82,7 @@ def is_api(request: Request) -> bool:
 def url(request: Request, *parts: str, **query: object) -> str:
     path = "/".join(quote(part, safe=":") for part in parts)
     wanted = urlencode({name: value for name, value in query.items() if value not in (None, "")})
-    return f"{request.scope.get('root_path', '')}/{path}{wanted and '?'}{wanted}"
+    return f"{quote(request.scope.get('root_path', ''))}/{path}{wanted and '?'}{wanted}"
 
 
 def redirect(request: Request, *parts: str, **query: object) -> Response:

@@ -68,7 +68,7 @@ class Sight:
     def strip(self, state: RunState, sealed: set[Place]) -> None:
         """Take the votes out of a copy of a run's state."""
         state.waits = {
-            key: structs.replace(wait, detail=wait.detail | {"votes": []})
+            key: structs.replace(wait, detail=wait.detail | {"votes": [], "forms": []})
             if (state.program.at(wait.slot).path, item_of(wait.slot)) in sealed
             else wait
             for key, wait in state.waits.items()
@@ -86,6 +86,9 @@ class Sight:
     def _withholds(self, sealed: set[Place], steps: set[int], moment: Moment) -> bool:
         if moment.type == "attempt.refused":
             return "option" in moment.payload and not self.user.is_called(moment.payload["by"])
+        if moment.type in ("human_gate.claimed", "human_gate.released"):
+            # A claim that ends without a release has ended in a vote.
+            return moment.place in sealed and not self.user.is_called(moment.payload["by"])
         if moment.type == "decision.made":
             return moment.place in sealed
         is_bare_tick = moment.type in (

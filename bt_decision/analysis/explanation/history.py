@@ -56,7 +56,9 @@ class History:
             for _, code, slot in events.tokens(head.trail):
                 node = program.at(slot) if slot else None
                 payload = next(payloads, {}) if code.isupper() else {}
-                moment = Moment(events.TYPES[code], at, node, item_of(slot), payload, program, head.seq)
+                moment = Moment(
+                    events.TYPES[code], at, node, item_of(slot), payload, program, head.seq
+                )
                 if not self.withheld(moment):
                     yield moment
 

@@ -129,6 +129,13 @@ def _migrated(story: Story, moment: Moment) -> None:
     story.add(moment, "operation", what, signed(moment.payload))
 
 
+@_tells("run.labelled")
+def _labelled(story: Story, moment: Moment) -> None:
+    given = moment.payload
+    what = f"true outcome: {given.get('label') or 'withdrawn'}" if given else "labelled"
+    story.add(moment, "label", what, signed(given))
+
+
 # Signals, rules and decisions
 
 

@@ -1,0 +1,188 @@
+from decimal import Decimal
+
+import pytest
+
+from tests.console.lending import LARGE, OUTAGES, credit
+
+
+def start(client, key=None, flow="credit", case=LARGE, **more):
+    headers = {"Idempotency-Key": key} if key else {}
+    return client.post("/api/runs", json={"flow": flow, "case": case, **more}, headers=headers)
+
+
+def test_whoever_starts_a_run_is_its_starter_and_cannot_answer_it(service):
+    ana = service("ana", "start", "answer", roles=["officer"])
+    wait = start(ana).json()["waits"][0]["id"]
+    refused = ana.post(f"/api/waits/{wait}/answer", json={"option": "approve"})
+    assert refused.status_code == 403 and "whoever starts a run" in refused.json()["message"]
+
+
+def test_a_key_starts_one_run_for_each_sender(service):
+    web, shop = service("web", "start"), service("shop", "start")
+    first = start(web, "k1").json()
+    assert start(web, "k1").json() == first
+    assert start(shop, "k1").json()["id"] != first["id"]
+    assert start(web, "k1", case=LARGE | {"amount": 1}).json()["error"] == "conflict"
+    assert start(web, "k1", flow="terms").status_code == 409
+
+
+def test_a_starter_sees_how_its_own_runs_stand_and_no_data(service):
+    web, shop = service("web", "start"), service("shop", "start")
+    start(web, id="A")
+    run = web.get("/api/runs/A").json()
+    assert run["status"] == "waiting" and "blackboard" not in run and "facts" not in run["waits"][0]
+    assert shop.get("/api/runs/A").status_code == 403
+
+
+def test_an_older_version_cannot_be_chosen(engine, service):
+    engine.start(credit, LARGE)
+    stricter = credit.with_params(reject_at=0.1)
+    engine.start(stricter, LARGE)
+    web = service("web", "start")
+    assert start(web, flow=credit.version).status_code == 404
+    assert start(web).json()["version"] == stricter.version
+
+
+def test_who_answers_comes_from_the_token_alone(engine, service):
+    engine.start("credit", LARGE, id="A")
+    eve, ana = service("eve", "answer"), service("ana", "answer", roles=["officer"])
+    for claim in ({"by": "ana"}, {"roles": ["officer"]}):
+        assert (
+            eve.post("/api/waits/A:1/answer", json={"option": "reject"} | claim).status_code == 422
+        )
+    assert eve.post("/api/waits/A:1/answer", json={"option": "reject"}).status_code == 403
+    assert eve.get("/api/waits/A:1").status_code == 403
+    for _ in range(2):
+        assert (
+            ana.post("/api/waits/A:1/answer", json={"option": "reject"}).json()["outcome"]
+            == "reject"
+        )
+    assert engine.explain("A").decided_by == ["ana"]
+    changed = ana.post("/api/waits/A:1/answer", json={"option": "approve"})
+    assert (changed.status_code, changed.json()["error"]) == (409, "wait_answered")
+
+
+def test_an_answer_to_facts_that_have_changed_is_refused(engine, service):
+    engine.start("credit", LARGE, id="A")
+    ana = service("ana", "answer", roles=["officer"])
+    wait = ana.get("/api/waits").json()["items"][0]
+    assert wait["facts"]["amount"] == 12_579
+    service("crm", "work").post("/api/runs/A/facts", json={"facts": {"applicant": "Mori"}})
+    late = ana.post("/api/waits/A:1/answer", json={"option": "reject", "seen": wait["seen"]})
+    assert late.status_code == 409 and engine.get("A").status == "waiting"
+
+
+def test_a_service_claims_and_completes_a_task_and_sends_an_event(engine, service):
+    engine.start("shipping", LARGE, id="S")
+    depot, rival = service("depot", "work"), service("rival", "work")
+    assert service("ana", "answer").post("/api/waits/S:1/claim").status_code == 403
+    assert len(depot.get("/api/waits?queue=depot").json()["items"]) == 1
+    task = depot.post("/api/queues/depot/claim").json()
+    assert task["id"] == "S:1" and task["idempotency_key"]
+    assert depot.post("/api/waits/S:1/claim").status_code == 200
+    assert rival.post("/api/waits/S:1/claim").status_code == 409
+    assert rival.post("/api/queues/depot/claim").json() is None
+    assert depot.post("/api/waits/S:1/renew").status_code == 204
+    for _ in range(2):
+        assert depot.post("/api/waits/S:1/complete", json={"result": 3}).status_code == 200
+    for _ in range(2):
+        paid = {"json": {"event": "paid"}, "headers": {"Idempotency-Key": "p1"}}
+        assert depot.post("/api/runs/S/events", **paid).json()["outcome"] == "shipped"
+    assert engine.get("S").blackboard["pack"] == 3
+
+
+def test_a_task_can_be_given_back_or_failed(engine, service):
+    engine.start("shipping", LARGE, id="S")
+    depot = service("depot", "work")
+    depot.post("/api/waits/S:1/claim")
+    wait = depot.post("/api/waits/S:1/release").json()["waits"][0]
+    assert wait["claimed_by"] is None
+    assert (
+        depot.post(f"/api/waits/{wait['id']}/fail", json={"error": "x"}).json()["status"] == "error"
+    )
+
+
+def test_a_result_cannot_pass_a_gate(engine, service):
+    engine.start("credit", LARGE, id="A")
+    depot = service("depot", "work", roles=["officer"])
+    assert depot.post("/api/waits/A:1/complete", json={"result": "approve"}).status_code == 422
+    assert depot.post("/api/waits/A:1/claim").status_code == 403
+
+
+def test_an_operator_retries_and_cancels(engine, service):
+    OUTAGES.add(51)
+    engine.start("credit", LARGE, id="A")
+    OUTAGES.clear()
+    ops = service("ops", "operate")
+    assert ops.post("/api/runs/A/retry").json()["status"] == "waiting"
+    assert ops.post("/api/runs/A/cancel", json={"reason": "Twice"}).json()["status"] == "cancelled"
+    assert engine.explain("A").decisive.detail == 'ops: "Twice"'
+
+
+def test_an_amount_keeps_every_digit(engine, service):
+    body = '{"flow":"credit","id":"A","case":{"amount":1,"months":1,"price":12345678901234567.89}}'
+    service("web", "start").post(
+        "/api/runs", content=body, headers={"Content-Type": "application/json"}
+    )
+    assert engine.get("A").blackboard["price"] == Decimal("12345678901234567.89")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        b"",
+        b"{",
+        b"\xff",
+        b"[" * 100_000,
+        b'{"flow": "credit", "case": {"amount": NaN}}',
+        b'{"flow": "credit", "case": {"amount": 1e999, "months": 1}}',
+        b'{"flow": "credit", "case": {"amount": -1, "months": 1}}',
+        b'{"flow": "credit", "case": {"applicant": "\\ud800"}}',
+        b'{"flow": "credit", "id": "a\\u0000", "case": {"amount": 1, "months": 1}}',
+    ],
+    ids=range(9),
+)
+def test_a_bad_body_gets_a_clear_error(service, body):
+    headers = {"Content-Type": "application/json"}
+    reply = service("web", "start").post("/api/runs", content=body, headers=headers)
+    assert (reply.status_code, reply.json()["error"]) == (422, "invalid_input")
+
+
+@pytest.mark.parametrize("run_id", ["2027/01/events", "a%2Fb", "申請 1?x#y", "a:1"])
+def test_any_id_can_be_addressed(engine, service, run_id):
+    from urllib.parse import quote
+
+    engine.start("credit", LARGE, id=run_id)
+    ana, path = service("ana", "read", "answer", roles=["officer"]), quote(run_id, safe="")
+    assert ana.get(f"/api/runs/{path}").json()["id"] == run_id
+    assert ana.post(f"/api/waits/{path}:1/answer", json={"option": "reject"}).status_code == 200
+    assert ana.get(f"/api/runs/{path}/explanation").json()["outcome"] == "reject"
+    assert ana.get(f"/runs/{path}/timeline").status_code == 200
+
+
+@pytest.mark.parametrize("path", ["/api/runs", "/api/waits"])
+def test_pages_of_a_list_have_each_row_once(engine, service, clock, path):
+    for number in range(7):
+        engine.start("credit" if number % 2 else "terms", LARGE, id=f"A_{number}")
+        clock.advance(minutes=number % 2)
+    reader, seen, after = service("auditor", "read"), [], None
+    while after is not None or not seen:
+        page = reader.get(path, params={"limit": 2, "after": after or ""}).json()
+        seen, after = seen + [row["id"] for row in page["items"]], page["next"]
+    assert len(seen) == len(set(seen)) == 7
+    for cursor in ("x", "_", "9" * 30 + "_1_a:1", "1_1_a:b"):
+        assert reader.get(path, params={"after": cursor}).status_code in (200, 422)
+
+
+def test_the_api_describes_itself(service):
+    document = service("web").get("/api/openapi.json").json()
+    assert all(path.startswith(("/api/", "/health")) for path in document["paths"])
+    assert document["paths"]["/api/runs"]["post"]["security"] == [{"HTTPBearer": []}]
+    assert "by" not in document["components"]["schemas"]["Answer"]["properties"]
+
+
+def test_a_run_is_what_the_document_says(engine, service):
+    from bt_decision.visualize.console.bodies import Run
+
+    run = start(service("web", "start", "read"), flow="terms").json()
+    assert Run.model_validate(run).model_dump(mode="json", exclude_unset=True) == run
