@@ -123,7 +123,7 @@ def tried_flow(engine: "Engine", source: str | None) -> "Flow":
     if source is not None and loading.is_code(source):
         return loading.load_flow(source)
     query = "SELECT flow, arg_max(version, position) FROM runs GROUP BY flow ORDER BY flow"
-    latest = dict(engine.sql(query).fetchall())
+    latest: dict[str, str] = dict(engine.sql(query).fetchall())
     if source is None and len(latest) != 1:
         names = f"Name one of: {', '.join(latest)}." if latest else "`btd run` records some."
         raise InvalidInput(f"The store has runs of {len(latest)} flows. {names}")

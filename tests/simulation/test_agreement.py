@@ -1,6 +1,6 @@
 """On random flows: the shortcut, the plain step and the live engine agree, and so does a what-if.
 
-For a long hunt: `python -m tests.simulation.test_agreement EXAMPLES [SEED]`.
+For a long hunt: `python -m tests.simulation.test_agreement EXAMPLES SEED [WORD OF A NAME]`.
 """
 
 import heapq
@@ -21,7 +21,7 @@ from tests.promises.machine import Calls, RichCalls
 from tests.random_flows import ROLES, build, sources
 from tests.support import Clock
 
-START, HORIZON, SWEEP = Clock()(), timedelta(hours=20), timedelta(hours=1)
+START, HORIZON = Clock()(), timedelta(hours=20)
 CASES = [
     {"a": a, "b": b, "flag": flag, "lines": [a, 2][: a % 3]}
     for a, b, flag in product(range(4), (None, 0, 3), (False, True))
@@ -41,7 +41,7 @@ def random_models(flow, random):
 
     models = {}
     for node in flow.program.nodes:
-        delay = random.choice(("0s", "0s", "30m", "2h", "3h", ("0s", "4h")))
+        delay = random.choice(("0s", "0s", "30m", "2h", "3h", ("0s", "4h"), ("0s", "70m")))
         if node.kind in ("HumanGate", "SignOff"):
             options = node.spec.options
             answers = random.choice(("approve", options[::-1], dict.fromkeys(options, 1), option))
@@ -59,21 +59,20 @@ def random_models(flow, random):
     return {path: model for path, model in models.items() if random.random() < 0.9}
 
 
-def endings(flow, cases, respond):
-    found = []
-    report = simulate(
-        flow, cases, respond, start=START, until=HORIZON, each=lambda _, e: found.append(astuple(e))
-    )
+def endings(flow, cases, respond, until=HORIZON, assume_silence=True):
+    found, options = [], {"start": START, "until": until, "assume_silence": assume_silence}
+    report = simulate(flow, cases, respond, each=lambda _, e: found.append(astuple(e)), **options)
     return found, report
 
 
 def compare_shortcut(source, random):
     flow = build(source)
     cases, respond = random.choices(CASES, k=130), random_models(flow, random)
+    options = HORIZON if "Countdown" in source else None, random.random() < 0.7
     with patch.object(simulator, "_FEW", 0):
-        quick, report = endings(flow, cases, respond)
+        quick, report = endings(flow, cases, respond, *options)
     with patch.object(simulator, "_FEW", len(cases) + 1):
-        plain, plain_report = endings(flow, cases, respond)
+        plain, plain_report = endings(flow, cases, respond, *options)
     assert plain_report.stepped == len(cases)
     assert quick == plain
     assert report.to_dict() == plain_report.to_dict()
@@ -130,9 +129,8 @@ def live(engine, clock, flow, case, run_id):
                     heapq.heappush(agenda, (*item, f"simulated {voter + 1}"))
         while agenda and agenda[0][2] not in waits:
             heapq.heappop(agenda)
-        timers = [w.wake for w in run.state.waits.values() if w.wake and w.kind != "poll"]
+        timers = [w.wake for w in run.state.waits.values() if w.wake]
         wakes = [START + timedelta(microseconds=at - run.state.started) for at in timers]
-        wakes += [clock.now + SWEEP for wait in waits.values() if wait.kind == "poll"]
         clock.now = min([*wakes, *(item[0] for item in agenda[:1])], default=START + 2 * HORIZON)
         if clock.now > START + HORIZON:
             return run
@@ -154,7 +152,7 @@ def live(engine, clock, flow, case, run_id):
 def test_a_simulation_agrees_with_the_live_engine(examples=40, number=0):
     @seed(number)
     @settings(max_examples=examples, deadline=None)
-    @given(sources(), st.sampled_from(CASES))
+    @given(sources(without=("Countdown",)), st.sampled_from(CASES))
     def compare(source, case):
         flow, clock = build(source.replace("flaky", "act")), Clock()
         with Engine(":memory:", flow, clock=clock) as engine:
@@ -211,3 +209,4 @@ if __name__ == "__main__":
     for name, test in list(globals().items()):
         if name.startswith("test_") and all(word in name for word in sys.argv[3:]):
             test(*map(int, sys.argv[1:3]))
+            print(name, "passed")

@@ -53,7 +53,9 @@ def test_a_wait_with_no_model_is_reported_as_waiting_and_nothing_real_is_done():
 def test_a_thirty_day_ladder_escalates_and_expires_on_the_virtual_clock():
     ladder = [Escalation("10d", role="manager"), Escalation("20d", role="director")]
     flow = lending(deadline="30d", escalate=ladder)
-    report = simulate(flow, amounts(8_000))
+    assert simulate(flow, amounts(8_000)).statuses == ["waiting"]
+    assert simulate(flow, amounts(8_000), assume_silence=True).outcomes == ["expired"]
+    report = simulate(flow, amounts(8_000), {"review": None})
     (wait,) = report.waits
     assert (report.outcomes, wait.missed, wait.escalations) == (["expired"], 1, 2)
     assert wait.times.longest == report.duration.median == timedelta(days=30)
@@ -363,7 +365,7 @@ def test_a_scan_suggests_the_cheapest_value_within_the_limit_on_reviews():
 
 def test_a_deadline_and_a_flow_without_code_are_simulated():
     flow = of(Deadline("in time", "2h", HumanGate("review"), on_timeout=Decide("late")))
-    report = simulate(flow, amounts(1))
+    report = simulate(flow, amounts(1), {"review": Person("approve", delay="3h")})
     assert (report.outcomes, report.missed_deadlines) == (["late"], 1)
     bare = Flow.from_json(lending().to_json())
     assert simulate(bare, LARGE).counts == {}

@@ -57,7 +57,8 @@ class Simulation:
         id: str = "0",
         start: datetime | None = None,
     ) -> None:
-        self._virtual = virtual = _HandRun(Stage(flow, respond, seed, start_micros(start)), id)
+        stage = Stage(flow, respond, seed, start_micros(start), assume_silence=True)
+        self._virtual = virtual = _HandRun(stage, id)
         self.flow, self._fields = flow, fields_of(flow, virtual.run, case)
         virtual.run.board.update(self._fields)
 

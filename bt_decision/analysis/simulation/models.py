@@ -108,7 +108,7 @@ def delay_drawer(delay: Delay) -> int | Callable[[Random], int]:
     if isinstance(delay, tuple | list) and len(delay) == 2:
         low, high = sorted(map(duration_micros, delay))
         return lambda random: round(random.uniform(low, high))
-    return duration_micros(delay)  # type: ignore[arg-type]
+    return duration_micros(delay)
 
 
 class Draws(Random):

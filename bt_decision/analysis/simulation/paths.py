@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from bt_decision.analysis.simulation.tracing import Probe
-from bt_decision.analysis.simulation.virtual import Ending
+from bt_decision.analysis.simulation.tracing import Probe, Shift
+from bt_decision.analysis.simulation.virtual import Ending, Waited
 
 MOST_FORKS = 20_000
 _MOST_BRANCHES = 12
@@ -12,11 +12,12 @@ _MOST_BRANCHES = 12
 class Fork:
     """A probe and where each result leads; or an ending; or, with neither, the full step."""
 
-    __slots__ = ("branches", "ending", "probe", "size")
+    __slots__ = ("branches", "ending", "probe", "shifts", "size")
 
     def __init__(self) -> None:
         self.probe: Probe | None = None
         self.ending: Ending | None = None
+        self.shifts: list[Shift] = []
         self.branches: list[tuple[Any, Fork]] = []
         self.size = 1
 
@@ -24,7 +25,9 @@ class Fork:
     def is_full(self) -> bool:
         return len(self.branches) >= _MOST_BRANCHES
 
-    def learn(self, probes: list[tuple[Probe, Any]], ending: Ending | None) -> None:
+    def learn(
+        self, probes: list[tuple[Probe, Any]], ending: Ending | None, shifts: list[Shift]
+    ) -> None:
         """Add a path. It has no ending if the trace gave up after these probes."""
         fork, passed, added = self, [], []
         for probe, result in probes:
@@ -38,9 +41,21 @@ class Fork:
                 fork.branches.append((result, following))
                 added.append(following)
             fork = following
-        fork.ending = ending if fork.probe is None else None
+        fork.ending, fork.shifts = ending if fork.probe is None else None, shifts
         for depth, earlier in enumerate(passed):
             earlier.size += min(len(added), len(passed) - depth)
+
+
+def shifted(end: Ending, shifts: list[Shift], delays: tuple[int, ...]) -> Ending:
+    """A path's ending, for a case with other random delays."""
+    micros, waits = end.micros, list(end.waits)
+    for (_, after, position), delay in zip(shifts, delays, strict=True):
+        micros += delay - after
+        if position is not None:
+            node, kind, waited, missed = waits[position]
+            waits[position] = Waited(node, kind, (waited or 0) + delay - after, missed)
+    fate = end.status, end.outcome, end.proposed, end.error
+    return Ending(*fate, end.reviews, end.waiting_at, micros, tuple(waits), end.trail)
 
 
 def is_same(known: Any, result: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from copy import copy
 from datetime import UTC, datetime, time
 from functools import partial
 from typing import Any
@@ -46,21 +47,32 @@ class Stage:
         start: int,
         until: Duration | None = None,
         sweep: Duration = "1h",
+        assume_silence: bool = False,
     ) -> None:
         if not isinstance(flow, Flow):
             raise InvalidInput(f"{flow!r:.80} is not a Flow.")
         self.flow, self.seed, self.start = flow, seed, start
         self.end = None if until is None else start + duration_micros(until)
-        self.sweep = max(duration_micros(sweep), 1)
+        self.sweep, self.assume_silence = max(duration_micros(sweep), 1), assume_silence
         self._respond, self.responders = respond, responders_of(flow.program, respond)
         # Cases that compete for a `once_per` claim must be taken in order, by one process.
         self.has_claims = any(node.has_effect and node.expressions for node in flow.program.nodes)
         self.claims: dict[str, str] = {}
+        calls = [one.call for one in self.responders.values() if one.call]
+        # Whether a run that is put off by any time goes just as it would have.
+        self.is_timeless = not (
+            until is not None
+            or any("now" in call.keys for call in calls)
+            or any(
+                "now" in n.reads or getattr(n.spec, "valid_until", 0) for n in flow.program.nodes
+            )
+        )
         self._read = {key for node in flow.program.nodes for key in self.steering_reads(node)}
 
     def for_flow(self, flow: Flow) -> "Stage":
-        stage = Stage(flow, self._respond, self.seed, self.start)
-        stage.end, stage.sweep, stage.claims = self.end, self.sweep, self.claims
+        """The same for a copy of the flow."""
+        stage = copy(self)
+        stage.flow, stage.responders = flow, responders_of(flow.program, self._respond)
         return stage
 
     def subject(self, case_id: object, label: str | None) -> Subject:
@@ -148,6 +160,16 @@ class ModelRun(VirtualRun):
             if response is not None:
                 act = partial(self.deliver, wait.number, response)
                 self.plan(self.now + response.after, rank, wait.number, act)
+
+    def may_reach(self, instant: int) -> bool:
+        """To let time pass over a wait with no model would be to guess that nobody answers it."""
+        if instant <= self.now or self.stage.assume_silence:
+            return True
+        return all(
+            wait.kind in ("timer", "poll", "action")
+            or (wait.kind != "code" and self._responder(wait))
+            for wait in self.run.waits.values()
+        )
 
     def _responder(self, wait: OpenWait) -> Responder | None:
         responder = self.stage.responders.get(self.run.program.at(wait.slot))

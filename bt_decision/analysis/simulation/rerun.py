@@ -58,6 +58,9 @@ class Rerun(ModelRun):
         self._used: set[int] = set()
         self._steps: list[tuple[str, list[Fields]]] = []
         self._results: dict[tuple[Node | None, str], list[Note]] = {}
+        self._requests: dict[tuple[Node | None, str], list[Asked]] = {}
+        for asked in history.asked.values():
+            self._requests.setdefault((self.match(asked.node), asked.scope), []).append(asked)
         for note in history.results:
             self._results.setdefault((self.match(note.node), note.scope), []).append(note)
 
@@ -220,11 +223,8 @@ class Rerun(ModelRun):
         frame, node = Frame(self.run).locate(wait.slot)
         same = [
             asked
-            for asked in self.history.asked.values()
-            if self.match(asked.node) is node
-            and asked.scope == frame.scope
-            and id(asked) not in self._used
-            and self._is_same_request(asked, node, wait, frame)
+            for asked in self._requests.get((node, frame.scope), ())
+            if id(asked) not in self._used and self._is_same_request(asked, node, wait, frame)
         ]
         asked = min(same, key=lambda a: (a.seq != self.rank, not a.replies), default=None)
         if asked is None:

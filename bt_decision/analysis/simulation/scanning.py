@@ -154,11 +154,13 @@ def scan(
     review_cost: float = 0,
     start: datetime | None = None,
     until: Duration | None = None,
+    assume_silence: bool = False,
 ) -> ScanReport:
     """Simulate the cases at each value of a param, with the same draws. They are read once."""
     prices, begun = Costs(flow.outcomes, costs, review_cost), start_micros(start)
     flows = variants(flow, param, values, max_reviews)
-    work = [(Simulator(Stage(one, respond, seed, begun, until)), Tally()) for one in flows]
+    stages = (Stage(one, respond, seed, begun, until, "1h", assume_silence) for one in flows)
+    work = [(Simulator(stage), Tally()) for stage in stages]
     for batch in batches(cases, id_field, labels):
         for simulator, tally in work:
             tally.merge(simulator.run(batch).tally)

@@ -92,7 +92,7 @@ class Shortcut:
         self.stepped += 1
         if is_new:
             self._misses += 1
-            self.root.learn(run.probes, ending if run.is_tracing else None)
+            self.root.learn(run.probes, ending if run.is_tracing else None, [*run.shifts.values()])
         return ending
 
     # What the written code calls.

@@ -102,6 +102,7 @@ def simulate(
     start: datetime | None = None,
     until: Duration | None = None,
     sweep: Duration = "1h",
+    assume_silence: bool = False,
     store: str | PathLike[str] | None = None,
     each: Callable[[str, Ending], object] | None = None,
     keep: bool = True,
@@ -110,11 +111,11 @@ def simulate(
     """Take each case as far as it can go on a virtual clock. No action, notice or task is run.
 
     `respond` maps a node's name to an answer, a function, a Person or a Service; a wait with none
-    stays open. Draws follow from `seed`, the case's id and the node. `labels` gives the true
-    outcomes, as a field's name or a list. `each` is called with every case's id and Ending; with
-    `keep=False` the report lists no outcomes, and memory stays flat.
+    stops that case's clock, unless `assume_silence`. Draws follow from `seed`, the case's id and
+    the node. `labels` gives the true outcomes, as a field's name or a list. `each` is called with
+    every case's id and Ending. With `keep=False` no outcomes are listed, and memory stays flat.
     """
-    stage = Stage(flow, respond, seed, start_micros(start), until, sweep)
+    stage = Stage(flow, respond, seed, start_micros(start), until, sweep, assume_silence)
     prices, processes = Costs(flow.outcomes, costs, review_cost), worker_count(workers)
     tally, stepped = Tally(), 0
     outcomes: list[str | None] = []

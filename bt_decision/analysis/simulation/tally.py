@@ -72,9 +72,13 @@ class Tally:
                 self.waits[node, kind, "missed" if missed else "open"] += count
             if micros is not None:
                 self._spread((node, kind)).add(micros, count)
-        if ending.trail not in self._trails:
-            self._held += len(ending.trail)
-        self._trails[ending.trail] += count
+        self._add_trail(ending.trail, count)
+
+    def _add_trail(self, trail: str, count: int) -> None:
+        """Most cases share a few trails, so each is taken apart as late as memory allows."""
+        if trail not in self._trails:
+            self._held += len(trail)
+        self._trails[trail] += count
         if self._held > _TRAILS_HELD:
             self.visits()
 
@@ -99,7 +103,9 @@ class Tally:
     def merge(self, other: "Tally") -> None:
         self.fates.update(other.fates)
         self.waits.update(other.waits)
-        self._visits.update(other.visits())
+        self._visits.update(other._visits)
+        for trail, count in other._trails.items():
+            self._add_trail(trail, count)
         self.durations.merge(other.durations)
         for error, count in other.errors.items():
             self._add_error(error, count)

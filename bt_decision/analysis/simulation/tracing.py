@@ -9,14 +9,17 @@ up at any node that might look at the case in another way, so no new kind is gue
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
+from math import inf
 from typing import Any, NamedTuple
 
 from bt_decision.analysis.simulation.playing import ModelRun, Stage
 from bt_decision.analysis.simulation.responders import Responder, Response
 from bt_decision.core.calls import Call
+from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault, Missing
 from bt_decision.core.node import Node
+from bt_decision.core.state import OpenWait
 from bt_decision.core.values import PLAIN, Fields, Frozen
 from bt_decision.flow import Flow
 from bt_decision.nodes.decorators import StockDecorator
@@ -76,6 +79,23 @@ class Draw(NamedTuple):
     place: Place
     turn: int
     told: int
+    # Where the delay is random: any that is shorter than this leads down the same path.
+    slack: float | None = None
+
+
+class Shift(NamedTuple):
+    """A random delay on a path: the reply's number, the length traced and the wait it ended."""
+
+    told: int
+    after: int
+    wait: int | None
+
+
+def blurred(response: Response | None, slack: float) -> Response | str | None:
+    """A reply without its exact delay."""
+    if response is None:
+        return None
+    return Response(-1, *response[1:]) if 0 < response.after < slack else "untimely"
 
 
 Probe = Test | Absent | Ask | Draw
@@ -90,6 +110,7 @@ class TracedRun(ModelRun):
         super().__init__(stage, case_id, label)
         self.told, self.is_tracing = deque(told), trace
         self.probes: list[tuple[Probe, Any]] = []
+        self.shifts: dict[int, Shift] = {}
         self._count = 0
         self._signals: dict[str, Told] = {}
         self._asked_at: dict[Call, Place] = {}
@@ -142,7 +163,7 @@ class TracedRun(ModelRun):
         if self.told:
             value = self.told.popleft()
             self._turns[call.node.slot] = turn + 1
-            result = {"error": value.error} if type(value) is Failed else {"value": value}
+            result: Fields = {"error": value.error} if type(value) is Failed else {"value": value}
             result["args"] = args
         else:
             result = super().ask(frame, call, args)
@@ -162,13 +183,36 @@ class TracedRun(ModelRun):
         response: Response | None = (
             self.told.popleft() if self.told else super().draw_turn(responder, frame, turn)
         )
-        self.is_tracing &= _sees_only_keys(responder) and not callable(responder.delay)
+        self.is_tracing &= _sees_only_keys(responder)
         if responder.call and response:
             is_plain = response.value is None or type(response.value) in PLAIN
             self.is_tracing &= is_plain and response.form is responder.form
-        self.record(Draw(responder, self.place(_keys_of(responder)), turn, self._count), response)
+        probe = Draw(responder, self.place(_keys_of(responder)), turn, self._count)
+        if not callable(responder.delay):
+            self.record(probe, response)
+        elif self.is_tracing and (wait := self._only_wait()):
+            slack = inf if wait.wake is None else wait.wake - self.now
+            self.record(probe._replace(slack=slack), result := blurred(response, slack))
+            self.is_tracing &= not isinstance(result, str)
+            if response:
+                self.shifts[wait.number] = Shift(self._count, response.after, None)
+        else:
+            self.is_tracing = False
         self._count += 1
         return response
+
+    def _only_wait(self) -> OpenWait | None:
+        """While one reply is all that a run waits for, its delay merely shifts what follows."""
+        waits = [wait for wait in self.run.waits.values() if not is_notice(wait)]
+        if len(waits) != 1 or not self.stage.is_timeless or waits[0].number in self.shifts:
+            return None
+        quorum = getattr(self.run.program.at(waits[0].slot).spec, "quorum", 1)
+        return waits[0] if quorum == 1 else None
+
+    def note_closed(self, node: Node, wait: OpenWait) -> None:
+        if shift := self.shifts.get(wait.number):
+            self.shifts[wait.number] = shift._replace(wait=len(self.waited))
+        super().note_closed(node, wait)
 
     def provide(self, facts: Mapping[str, Any]) -> None:
         self.is_tracing = False
@@ -188,15 +232,15 @@ def instrumented(flow: Flow) -> Flow:
     copy = Flow.from_stored(flow.stored, [flow])
     for node, original in zip(copy.program.nodes, flow.program.nodes, strict=True):
         node.models = original.models
-        for role, call in node.calls.items():
-            call.function = original.calls[role].function
+        for role in node.calls:
+            node.calls[role].function = original.calls[role].function
         if not _is_understood(node):
             node.call = partial(_give_up, node.call)
             continue
         if node.kind in _TESTING:
             vars(node)["evaluate"] = partial(_evaluate, node, node.expressions[0].evaluate)
-        for call in {*node.calls.values(), getattr(node, "work", None)} - {None}:
-            vars(call)["gather"] = partial(_gather, call, call.gather)  # type: ignore[union-attr]
+        if call := getattr(node, "work", None) or node.calls.get("fn"):
+            vars(call)["gather"] = partial(_gather, call, call.gather)
         if node.kind == "Signal":
             node.call = partial(_advance_signal, node, node.call)
     return copy

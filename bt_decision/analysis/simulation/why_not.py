@@ -219,10 +219,8 @@ class _Search:
         rerun = attempt(found)
         node, lacking = first_difference(rerun, values=False)[0], needs(rerun)
         outcome = rerun.run.outcome if rerun.run.status == "completed" else None
-        size = _size(value, found) if scale else 1.0
-        return Alternative(
-            target.label, target.kind, value, found, outcome, lacking, node and node.name, size
-        )
+        size, name = _size(value, found) if scale else 1.0, node.name if node else None
+        return Alternative(target.label, target.kind, value, found, outcome, lacking, name, size)
 
 
 _SHARE: Fields = {"minimum": 0, "maximum": 1}

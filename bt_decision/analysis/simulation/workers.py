@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import pickle
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -49,7 +50,18 @@ def share(
         )
         if workers > 1 and pays and can_fork and (following := next(remaining, None)):
             source = batch.cases.source if isinstance(batch.cases, Window) else None
-            yield from _forked(work, chain([following], remaining), workers, source)
+            rest = chain([following], remaining)
+            can_send = is_window or _can_pickle(following)
+            yield from _forked(work, rest, workers, source) if can_send else map(work, rest)
+
+
+def _can_pickle(batch: Batch) -> bool:
+    """Instances of a model that was made at run time cannot be sent."""
+    try:
+        pickle.dumps(batch)
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def _forked(

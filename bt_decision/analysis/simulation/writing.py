@@ -12,8 +12,17 @@ def decide(case, case_id, label):
 from collections.abc import Callable
 from typing import Any
 
-from bt_decision.analysis.simulation.paths import Fork, is_same
-from bt_decision.analysis.simulation.tracing import Absent, Ask, Draw, Failed, Place, Test, Told
+from bt_decision.analysis.simulation.paths import Fork, is_same, shifted
+from bt_decision.analysis.simulation.tracing import (
+    Absent,
+    Ask,
+    Draw,
+    Failed,
+    Place,
+    Test,
+    Told,
+    blurred,
+)
 from bt_decision.analysis.simulation.virtual import Ending
 from bt_decision.core.expressions import OPERATIONS
 from bt_decision.core.times import to_iso
@@ -58,6 +67,7 @@ class Writer:
         self.program, self.model, self.stand_ins = flow.program, flow.input, stand_ins
         self.names: Fields = {**OPERATIONS, **helpers, "PLAIN": PLAIN, "Failed": Failed}
         self.names |= {"is_simple": is_simple, "is_same": is_same}
+        self.names |= {"blurred": blurred, "shifted": shifted}
         self.names["check"] = self.model.__pydantic_validator__.validate_python
         self.inputs = {key: f"x{number}" for number, key in enumerate(self.program.inputs)}
         self.scalars = {self.inputs[key]: kind for key in self.inputs if (kind := self._kind(key))}
@@ -112,15 +122,21 @@ class Writer:
             if not (is_binary and others):
                 say(f"if not {matches(last)}:", f"    is_new = {not fork.is_full}", "    break")
             fork = largest
-        say(f"return {self._constant(fork.ending)}" if fork.ending else "is_new = False; break")
+        ending = self._constant(fork.ending)
+        if fork.shifts:
+            delays = "".join(f"t{shift.told}.after, " for shift in fork.shifts)
+            ending = f"shifted({ending}, {self._constant(fork.shifts)}, ({delays}))"
+        say(f"return {ending}" if fork.ending else "is_new = False; break")
 
     def _probe(
         self, probe: Test | Absent | Draw, plain: frozenset[str], say: Callable[..., None]
     ) -> tuple[Callable[[Any], str], bool]:
         """How to test for each result, and whether there can be only two."""
         if isinstance(probe, Draw):
-            say(f"t{probe.told} = draw({self._site(probe)})")
-            return lambda reply: f"is_same({self._constant(reply)}, t{probe.told})", False
+            say(f"result = t{probe.told} = draw({self._site(probe)})")
+            if probe.slack is not None:
+                say(f"result = blurred(result, {self._constant(probe.slack)})")
+            return lambda reply: f"is_same({self._constant(reply)}, result)", False
         if isinstance(probe, Absent):
             name = self.inputs[probe.key]
             source = "False" if name in plain else f"({name} is None)"

@@ -69,6 +69,9 @@ def simulate(
     delay: DelayOption = None,
     silent: SilentOption = None,
     fails: FailsOption = None,
+    assume_silence: Annotated[
+        bool, typer.Option("--assume-silence", help="Nobody answers a wait that has no model.")
+    ] = False,
     seed: SeedOption = 0,
     id_column: loading.IdOption = None,
     label: Annotated[
@@ -91,9 +94,7 @@ def simulate(
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each case's outcome to this CSV.")
     ] = None,
-    workers: Annotated[
-        int | None, typer.Option(help="Processes. By default, as many as pay.")
-    ] = None,
+    workers: Annotated[int, typer.Option(min=0, help="Processes to fork; 0 for all cores.")] = 1,
     html: HtmlOption = None,
     encoding: loading.EncodingOption = None,
     delimiter: loading.DelimiterOption = None,
@@ -125,6 +126,7 @@ def simulate(
     models, began = read.responders(flow, respond, delay, silent, fails), read.instant(start)
     settings: dict[str, Any] = {"respond": models, "seed": seed, "start": began, "until": until}
     settings |= {"costs": read.costs(cost), "review_cost": review_cost}
+    settings["assume_silence"] = assume_silence
     scanned = read.scanned(flow, scan, max_reviews)
     with ExitStack() as stack:
         rows = read.Rows(path, label or "label", loading.assignments(meanings))
@@ -141,7 +143,8 @@ def simulate(
         else:
             stage = Stage(flow, models, seed, start_micros(began))
             cases = generated(stage, generate, read_fields(flow.input, loading.assignments(fixed)))
-        cases = read.counting(cases, stack.enter_context(progress("Simulating", total)))
+        if workers == 1:  # The bar has a thread, and a process with threads cannot safely fork.
+            cases = read.counting(cases, stack.enter_context(progress("Simulating", total)))
         report: Any
         if scanned:
             report = simulation.scan(flow, cases, **scanned, **settings)
@@ -154,7 +157,7 @@ def simulate(
                     [case_id, end.status, end.outcome, end.reviews, seconds, waiting, end.error]
                 )
 
-            settings |= {"store": store, "each": writer and write, "workers": workers}
+            settings |= {"store": store, "each": writer and write, "workers": workers or None}
             report = simulation.simulate(flow, cases, keep=False, **settings)
     _show(report, as_json, html, {"bad_rows": rows.bad})
     if rows.bad:
