@@ -17,14 +17,18 @@ from bt_decision.nodes import (
     Condition,
     Deadline,
     Decide,
+    Finding,
     First,
     ForEach,
     HumanGate,
+    Judge,
+    Judgement,
     Plan,
     Retry,
     Rule,
     Signal,
     SignOff,
+    Skill,
     Sleep,
     Step,
     parallel,
@@ -159,6 +163,11 @@ def test_a_timeout_handler_bypasses_a_gate():
     assert prove(flow(Deadline("in time", "2d", review()), pay()), "pay", "review")
 
 
+def test_even_a_signal_can_outlast_a_deadline_while_its_run_is_stopped():
+    loan = flow(Deadline("in time", "1h", Signal("risk", score), on_timeout=pay()))
+    assert prove(loan, "pay", "risk").verdict == "fails"
+
+
 def test_a_fault_handler_bypasses_a_gate():
     work = sequence("work", Signal("risk", score), review())
     loan = flow(Retry("try", work, attempts=50, on_error=Decide("approve")), pay())
@@ -204,6 +213,24 @@ def test_a_fact_that_arrives_after_an_action_relied_on_its_absence_is_followed()
     assert ("", "income is supplied, and the run goes on where it is") in story(late)
     waiting = flow(review("income is not None"), Sleep("pause", "1d"), Decide("approve"))
     assert prove(waiting, "approve", "review", "income is not None")
+
+
+def test_a_skill_is_refused_where_a_path_skips_its_director():
+    def loan(judging):
+        return flow(judging, Skill("publish", pay(), directors=["legal"]))
+
+    judge = Judge("wording", "legal", lambda: Judgement(choice=True, reason="Fair"))
+    assert loan(judge).guarantees
+    with pytest.raises(FlowError, match='runs without "wording"'):
+        loan(selector("unless urgent", Condition("urgent", "urgent"), judge))
+
+
+def test_a_finding_under_a_reactive_parent_is_followed_by_its_confidence():
+    def judge(amount: int) -> Finding[bool]:
+        return Finding(True, confidence=1 / amount)
+
+    nodes = Signal("fraud", judge), Decide("approve"), review("fraud.confidence < 0.9"), pay()
+    assert prove(flow(*nodes, memory=False), "pay", "review", "fraud.confidence < 0.5")
 
 
 def test_a_corrected_fact_goes_through_the_gate_again():

@@ -114,6 +114,7 @@ class Machine:
             node.outcomes() and any(map(_goes_back, node.ancestors())) for node in program.nodes
         )
         program.is_reactive = False  # Every tick is a step here, so none needs another at once.
+        program.findings = []  # No signal has a result for a decision to cite.
 
     def edges(self, state: State) -> list[Edge]:
         edges = self._edges.get(state.number)
