@@ -19,7 +19,14 @@ from bt_decision.visualize.legend import marks_in
 from bt_decision.visualize.outline import Box, Outline, outline_of, walk
 from bt_decision.visualize.picture import Picture
 from bt_decision.visualize.saving import write_file
-from bt_decision.visualize.standing import PLAIN, Standing, Visits, standing_of, turning_points
+from bt_decision.visualize.standing import (
+    PLAIN,
+    Situation,
+    Standing,
+    Visits,
+    standing_of,
+    turning_points,
+)
 from bt_decision.visualize.traffic import Traffic, busiest, check_traffic, traffic_standing
 
 Names = str | Iterable[str]
@@ -153,7 +160,7 @@ def draw(
     view = View(fold, unfold, subtree)
     if run is not None:
         state = run.state
-        standings = Visits.of(state).standings(state.program, state)
+        standings = Visits.of(state).standings(state.program, Situation.of(state))
         return run_diagram(state.program, standings, run_heading(run), view, legend)
     assert isinstance(flow, Flow)
     program, version = flow.program, f"version {flow.version[:8]}"

@@ -55,6 +55,26 @@ def word_for(kind: str, state: str) -> str:
     return _WORDS.get(kind, {}).get(state, "done" if state == "succeeded" else state)
 
 
+class Situation(NamedTuple):
+    """What a run's state adds to its events. It is small, so one can be kept for every step."""
+
+    status: str
+    stuck_paths: frozenset[str]
+    # By the gate's path.
+    answers: Mapping[str, str]
+
+    @classmethod
+    def of(cls, run: RunState) -> "Situation":
+        slots = [wait.slot for wait in run.waits.values() if wait.kind == "effect"]
+        slots += [run.memory["error"]["slot"]] if "error" in run.memory else []
+        answers = {
+            node.path: answer["outcome"] if "by" in answer else "expired"
+            for node in run.program.nodes
+            if node.kind in _GATES and "outcome" in (answer := run.memory.get(node.slot, {}))
+        }
+        return cls(run.status, frozenset(run.program.at(slot).path for slot in slots), answers)
+
+
 @dataclass(slots=True)
 class _Visit:
     state: State = "waiting"
@@ -94,10 +114,10 @@ class Visits:
         visit.recovered |= code == events.NODE_RECOVERING
 
     def standings(
-        self, program: Program, run: RunState | None, tick: int | None = None
+        self, program: Program, run: Situation | None, tick: int | None = None
     ) -> dict[str, Standing]:
-        """By path. `run` is the state after these visits, where a step ended with them."""
-        stuck = _stuck_paths(run) if run else set()
+        """By path. `run` is known only where a step ended with these visits."""
+        stuck = run.stuck_paths if run else ()
         current = self._current(program)
         found: dict[str, Standing] = {}
         ended: set[Node | None] = set()
@@ -141,12 +161,6 @@ def _since(visits: _Items, parents: _Items) -> _Items:
     }
 
 
-def _stuck_paths(run: RunState) -> set[str]:
-    slots = [wait.slot for wait in run.waits.values() if wait.kind == "effect"]
-    slots += [run.memory["error"]["slot"]] if "error" in run.memory else []
-    return {run.program.at(slot).path for slot in slots}
-
-
 def _left_behind(node: Node, visits: Iterable[_Visit]) -> Standing:
     """A node of a path that the run has left. An effect stays done, whatever came after it."""
     states = {visit.state for visit in visits}
@@ -157,7 +171,7 @@ def _left_behind(node: Node, visits: Iterable[_Visit]) -> Standing:
 
 
 def _standing(
-    node: Node, visits: list[_Visit], below: list[Standing], run: RunState | None, tick: int | None
+    node: Node, visits: list[_Visit], below: list[Standing], run: Situation | None, tick: int | None
 ) -> Standing:
     counts = Counter(visit.state for visit in visits)
     state = min(counts, key=_URGENCY.index)
@@ -175,9 +189,7 @@ def _standing(
         elif state == "succeeded" and node.branches:
             word = "not triggered"
     elif node.kind in _GATES and run and state in ("succeeded", "failed"):
-        answer = run.memory.get(node.slot, {})
-        if "outcome" in answer:
-            word = answer["outcome"] if "by" in answer else "expired"
+        word = run.answers.get(node.path, word)
     is_open = state in ("waiting", "fault")
     is_here = is_open and not states_below & {"waiting", "fault"}
     last = max(visit.tick for visit in visits)

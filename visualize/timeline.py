@@ -12,14 +12,14 @@ from bt_decision.core import events
 from bt_decision.core.program import Program
 from bt_decision.core.state import RunState
 from bt_decision.errors import InvalidInput
-from bt_decision.run import Event, Run
+from bt_decision.run import Event
 from bt_decision.visualize.diagram import Diagram, Names, View, run_diagram
-from bt_decision.visualize.standing import Standing, Visits
+from bt_decision.visualize.standing import Situation, Standing, Visits
 
 if TYPE_CHECKING:
     from bt_decision.engine import Engine
 
-MOST_STEPS = 3_000
+MOST_STEPS = 2_000
 _CODES = {name: code for code, name in events.TYPES.items()}
 
 
@@ -27,17 +27,17 @@ _CODES = {name: code for code, name in events.TYPES.items()}
 class Moment:
     """One tick with the input that caused it, or a step without a tick, such as one vote of two.
 
-    `written` and `removed` are its changes to the blackboard. `run` is the run after its step.
+    `written` and `removed` are its changes to the blackboard. Only a step's last moment has a
+    `situation`.
     """
 
     tick: int
     is_tick: bool
-    ends_step: bool
     at: datetime
     events: Sequence[Event]
     written: dict[str, Any]
     removed: list[str]
-    run: Run
+    situation: Situation | None
     program: Program
 
 
@@ -57,10 +57,11 @@ class Timeline:
         steps = {n: list(e) for n, e in groupby(engine.events(run_id), lambda event: event.step)}
         before = None
         # A step that was committed between the two readings is left out.
-        for run in history:
-            state = run.state
+        history.reverse()
+        while history:  # Each state is dropped once read: together they can be large.
+            state = history.pop().state
             ticked = self.moments[-1].tick if self.moments else 0
-            self.moments += _moments(steps.get(state.seq, []), ticked, before, state, run)
+            self.moments += _moments(steps.get(state.seq, []), ticked, before, state)
             before = state
         self.ticks = [moment.tick for moment in self.moments if moment.is_tick]
 
@@ -124,12 +125,11 @@ class Timeline:
 
 
 def standings_at(moment: Moment, visits: Visits) -> dict[str, Standing]:
-    state = moment.run.state if moment.ends_step else None
-    return visits.standings(moment.program, state, moment.tick)
+    return visits.standings(moment.program, moment.situation, moment.tick)
 
 
 def _moments(
-    step: list[Event], ticked: int, before: RunState | None, after: RunState, run: Run
+    step: list[Event], ticked: int, before: RunState | None, after: RunState
 ) -> Iterator[Moment]:
     if not step:
         return
@@ -150,11 +150,10 @@ def _moments(
         yield Moment(
             tick=tick,
             is_tick=tick > ticked,
-            ends_step=tick == step[-1].tick,
             at=found[0].ts,
             events=found,
             written={key: after.thaw(after.board[key]) for key in keys if key in after.board},
             removed=[key for key in keys if key not in after.board],
-            run=run,
+            situation=Situation.of(after) if tick == step[-1].tick else None,
             program=after.program,
         )
