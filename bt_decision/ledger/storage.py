@@ -25,10 +25,12 @@ MEMORY_LIMIT = "1GB"
 # The oldest format that compresses well, so that older clients can open the file too.
 _NEW_FILE = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 65536"
 # Small row groups are merged, and so compressed again, until they are this large.
-_ROW_GROUPS = "ROW_GROUP_SIZE 8192"
+# DuckDB's log would only write all twice: what a crash loses is streamed again from the journal.
+_WRITING = "ROW_GROUP_SIZE 8192, RECOVERY_MODE no_wal_writes"
 # Another program seldom lets go soon, so it gets this share of the time that a caller will wait.
 _PATIENCE_WITH_OTHERS = 1 / 30
 _SCRATCH = "ledger.tmp-"
+_LET_GO = "USE memory; DETACH DATABASE IF EXISTS ledger"
 _SEALED = "SET enable_external_access = false; SET lock_configuration = true"
 
 
@@ -48,8 +50,6 @@ def _connect(spill: Path | None, *, alone: bool = False) -> Database:
     if alone:
         # Folding constants would copy each batch several times over while its query is planned.
         config |= {"threads": 1, "disabled_optimizers": "expression_rewriter"}
-        # Closing would checkpoint in any case, so commits go straight to the file, not to a log.
-        config |= {"checkpoint_threshold": "1KB", "auto_checkpoint_skip_wal_threshold": 0}
     db = duckdb.connect(config=config)
     db.execute(
         "SET GLOBAL TimeZone = 'UTC'; SET GLOBAL python_enable_replacements = false; "
@@ -123,6 +123,10 @@ class LedgerFile:
             shutil.rmtree(folder, ignore_errors=True)
 
     def sync(self, seconds: float, *, anew: bool = False) -> None:
+        if "?" in "".join(self.path.parts[1:]):
+            raise StoreError(
+                f'DuckDB cannot write under a "?", as in {self.path}. Rename the folder.'
+            )
         with turn(self._lock, seconds, writing=True), explained(self.path):
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
             for folder in self.path.parent.glob(f"{_SCRATCH}*"):
@@ -132,6 +136,7 @@ class LedgerFile:
             try:
                 if not self._continue(db, seconds, anew):
                     self._replace(db)
+                db.execute(_LET_GO)
             except BaseException:
                 self.close()
                 raise
@@ -141,27 +146,27 @@ class LedgerFile:
     def _continue(self, db: Database, seconds: float, anew: bool) -> bool:
         """Catch up in place. False if it takes a new file."""
         try:
-            self._attach(db, "READ_WRITE", seconds)
+            self._attach(db, _WRITING, seconds)
         except Unusable:
             return False
         reached = None if anew else streaming.progress(db)
-        fits = reached is not None and not streaming.mismatch(reached, self.journal)
+        if reached is None or streaming.mismatch(reached, self.journal):
+            return False
         try:
-            if reached and fits:
-                streaming.advance(
-                    db, self.journal, reached.position, source.last_position(self.journal)
-                )
+            streaming.advance(
+                db, self.journal, reached.position, source.last_position(self.journal)
+            )
         except streaming.Erased:
-            fits = False
-        db.execute("USE memory; DETACH ledger")
-        return fits
+            return False
+        return True
 
     def _replace(self, db: Database) -> None:
-        """The old file stays whole until the new one is."""
+        """The old file stays whole, and held against other programs, until the new one is ready."""
         while True:
             with suppress(streaming.Erased), self.scratch() as folder:
                 with building(db, folder) as built:
                     streaming.advance(db, self.journal, 0, source.last_position(self.journal))
+                db.execute(_LET_GO)
                 # DuckDB would apply the old file's log to the new one.
                 Path(f"{self.path}.wal").unlink(missing_ok=True)
                 os.replace(built, self.path)
@@ -174,7 +179,7 @@ class LedgerFile:
         while True:
             try:
                 db.execute(
-                    f"ATTACH {literal(self.path)} AS ledger (TYPE duckdb, {mode}, {_ROW_GROUPS}); USE ledger"
+                    f"ATTACH {literal(self.path)} AS ledger (TYPE duckdb, {mode}); USE ledger"
                 )
                 return
             except duckdb.Error as error:
@@ -208,7 +213,7 @@ def building(db: Database, folder: Path) -> Iterator[Path]:
     """Make an empty ledger in a new folder, and use it as `built`."""
     folder.mkdir()
     path = folder / FILE_NAME
-    db.execute(f"ATTACH {literal(path)} AS built ({_NEW_FILE}, {_ROW_GROUPS}); USE built")
+    db.execute(f"ATTACH {literal(path)} AS built ({_NEW_FILE}, {_WRITING}); USE built")
     try:
         streaming.create(db)
         yield path
@@ -228,7 +233,7 @@ class LedgerInMemory:
     @contextmanager
     def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
         with closing(self._caught_up().cursor() if sealed else self._built()) as db:
-            yield db
+            yield db.execute("BEGIN TRANSACTION READ ONLY")
 
     def sync(self, seconds: float, *, anew: bool = False) -> None:
         """Nobody can look at it except through `reading`, so it is enough to forget it."""

@@ -86,7 +86,7 @@ def advance(db: Database, journal: Journal, after: int, until: int) -> None:
         except BaseException:
             db.execute("ROLLBACK")
             raise
-        db.execute("COMMIT")
+        db.execute("COMMIT; CHECKPOINT")
 
 
 class _Stream:
@@ -134,7 +134,7 @@ class _Stream:
             wanted = self.db.execute(self.sql["cite"]).fetchall()
             with self.db.appender("stored.snapshots") as appender:
                 for (reference,) in wanted:
-                    appender.append_row([reference, self._plain_text(reference)])
+                    appender.append_row(reference, self._plain_text(reference))
         except StoreError:
             if source.has_erasure_after(self.journal, self.clean_until):
                 raise Erased from None
