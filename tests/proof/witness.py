@@ -226,6 +226,8 @@ class Seen:
             elif kind == "signal.generated":
                 recovered.discard(place)
                 values[node] = event.payload["value"]
+            elif kind == "action.executed":
+                recovered.discard(place)
             elif kind == "node.recovering":
                 recovered.add(place)
             elif kind == "node.succeeded":
