@@ -37,7 +37,8 @@ class Ledger:
 
     def notify(self, steps: int) -> None:
         """This many steps have just been committed."""
-        if self._journal.folder is None:
+        # Of many machines on one store, only those that ask questions keep a copy of its cases.
+        if self._journal.folder is None or not self._journal.is_local:
             return
         with self._lock:
             self._pending += steps
@@ -64,10 +65,13 @@ class Ledger:
                 self._storage.journal.close()
 
     def sync(self) -> None:
-        """Catch up now, or raise StoreBusy. No byte of what has been erased is left afterwards."""
+        """Catch up now, or raise StoreBusy."""
         self._opened().sync(QUERY_SECONDS)
 
-    purge = sync
+    def purge(self) -> None:
+        """Leave no byte of what has been erased in this machine's ledger, or raise StoreBusy."""
+        if self._journal.folder is None or self._journal.folder.exists():
+            self.sync()
 
     def rebuild(self) -> None:
         """Replace the ledger with a new one, made from the journal."""

@@ -16,12 +16,13 @@ from bt_decision.errors import StoreBusy, StoreError
 def turn(path: Path, seconds: float, *, writing: bool) -> Iterator[None]:
     with ExitStack() as held:
         try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = held.enter_context(closing(sqlite3.connect(path, seconds, isolation_level=None)))
             lock.executescript(
                 "BEGIN EXCLUSIVE" if writing else "BEGIN; SELECT 1 FROM sqlite_master"
             )
-        except sqlite3.Error as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+        except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_BUSY:
                 raise StoreError(f"{path} cannot be used as a lock: {error}.") from None
             raise StoreBusy(
                 f"Another bt_decision query, check or rebuild has held the ledger in {path.parent} "

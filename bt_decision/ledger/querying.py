@@ -11,6 +11,8 @@ from duckdb import StatementType
 from bt_decision.errors import QueryError
 from bt_decision.ledger.result import Params, Result
 
+# A SELECT can hold a statement that writes, in its WITH.
+_WRITE = re.compile(r'"type":"(COPY|DELETE|INSERT|MERGE|UPDATE)\w*_NODE"')
 _EXPLAIN = re.compile(r"\s*explain\s+(?:analy[sz]e\s+)?", re.IGNORECASE)
 
 
@@ -35,13 +37,18 @@ def reading_only(db: Database, query: str) -> str:
         raise QueryError(f"Give one SQL statement, not {len(statements)}.")
     kind, text = statements[0].type, statements[0].query.rstrip().rstrip(";")
     if kind == StatementType.SELECT:
-        return text
+        ((tree,),) = db.execute("SELECT json_serialize_sql(?::VARCHAR)", [text]).fetchall()
+        if not (write := _WRITE.search(tree)):
+            return text
+        name = write[1]
+    else:
+        name = kind.name
     if kind == StatementType.MULTI:  # PIVOT is one, and so is a write that holds a PIVOT.
         return f"FROM ({text}\n)"
     if kind == StatementType.EXPLAIN and (explain := _EXPLAIN.match(text)):
         return explain[0] + reading_only(db, text[explain.end() :])
     raise QueryError(
-        f"The ledger can only be read, and this is a {kind.name} statement. Use SELECT. "
+        f"The ledger can only be read, and this query has a {name}. Use SELECT. "
         "For a copy that you can change, use `btd export`."
     )
 

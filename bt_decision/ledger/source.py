@@ -2,22 +2,15 @@
 
 from typing import NamedTuple
 
+from bt_decision.core.record import read_head
 from bt_decision.journal import Journal
 from bt_decision.journal.sqlite import SQLiteJournal
 
 BATCH_STEPS = 16_384
 BATCH_BYTES = 24 << 20
 
-# One row for the whole batch: sqlite3 retakes the GIL for each row, and would stall deciding.
-_BATCH = """
-SELECT CAST(group_concat(position, char(10)) AS BLOB), CAST(group_concat(head, char(10)) AS BLOB),
-       CAST(group_concat(coalesce(payload, 'null'), char(10)) AS BLOB)
-FROM steps WHERE position > ? AND position <= ?
-"""
-_SIZE = """
-SELECT sum(length(head) + coalesce(length(payload), 0)) FROM steps
-WHERE position > ? AND position <= ?
-"""
+_STEPS = "FROM steps WHERE position > ? AND position <= ?"
+_SIZE = f"SELECT coalesce(sum(length(head) + coalesce(length(payload), 0)), 0) {_STEPS}"
 
 
 class Batch(NamedTuple):
@@ -52,13 +45,23 @@ def read_batch(journal: Journal, after: int, until: int) -> Batch:
     ((first,),) = journal.read("SELECT min(position) FROM steps WHERE position > ?", (after,))
     after = min(first or until, until) - 1
     steps = min(BATCH_STEPS, until - after)
-    while (
-        steps > 1 and (size := journal.read(_SIZE, (after, after + steps))[0][0] or 0) > BATCH_BYTES
-    ):
+    while steps > 1:
+        size = int(journal.read(_SIZE, (after, after + steps))[0][0])
+        if size <= BATCH_BYTES:
+            break
         steps = max(1, steps * BATCH_BYTES // size)
-    return Batch(after + steps, *journal.read(_BATCH, (after, after + steps))[0])
+    # One row for the whole batch: sqlite3 retakes the GIL for each row, and would stall deciding.
+    fields = (
+        journal.joined("CAST(position AS TEXT)", is_text=True),
+        journal.joined("head"),
+        journal.joined("coalesce(payload, 'null')"),
+    )
+    (row,) = journal.read(f"SELECT {', '.join(fields)} {_STEPS}", (after, after + steps))
+    return Batch(after + steps, *row)
 
 
 def has_erasure_after(journal: Journal, position: int) -> bool:
-    query = "SELECT 1 FROM steps WHERE position > ? AND instr(head, ?) LIMIT 1"
-    return bool(journal.read(query, (position, b',"erasure",')))
+    journal.seal()
+    query = f"SELECT head FROM steps WHERE position > ? AND {journal.contains('head')}"
+    heads = journal.read(query, (position, b'"erasure"'))  # An outcome may be called that too.
+    return any(read_head(head).cause == "erasure" for (head,) in heads)

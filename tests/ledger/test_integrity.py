@@ -105,9 +105,9 @@ def test_erasure_replaces_the_file_even_in_a_ledger_that_catches_up_later(store,
         engine.label("gone", "reject", reason="secret")
     assert holds(store, "secret")
     left_by_a_crash = shutil.copytree(store, store.parent / "copy").rename(store / "ledger.tmp-1")
-    with Engine(store) as engine, held_by_another_program(store, read_only=True):
-        with pytest.raises(StoreBusy, match="PID"):
-            engine.erase("gone", by="dpo")
+    holder = held_by_another_program(store, read_only=True)
+    with holder, Engine(store) as engine, pytest.raises(StoreBusy, match="PID"):
+        engine.erase("gone", by="dpo")
     old = store.parent / "old"
     os.link(file, old)
     with Engine(store) as engine:

@@ -11,6 +11,7 @@ from bt_decision import Engine
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.ledger import source
 from tests.ledger.support import (
+    assert_same_events,
     count_runs,
     flow,
     held_by_another_program,
@@ -171,3 +172,19 @@ def test_a_folder_with_quotes_and_wildcards_in_its_name_works(tmp_path):
         assert engine.verify().ok
     with Engine(tmp_path / "why?") as engine, pytest.raises(StoreError, match="Rename the folder"):
         count_runs(engine)
+
+
+def test_on_postgresql_only_those_who_ask_keep_a_ledger(postgres, tmp_path):
+    with Engine(postgres) as worker:
+        start(worker, 20)
+        worker.start(flow, {"amount": 1, "note": "long " * 1000}, id="long")
+        worker.erase("R1", by="dpo")
+        assert worker.verify().ok
+    assert not (tmp_path / "ledgers").exists()
+    with Engine(postgres) as analyst, Engine(postgres, flow) as worker:
+        assert_same_events(analyst, "R1", "R2", "R15", "long")
+        worker.answer("R15:1", "reject", by="ana")
+        worker.erase("R15", by="dpo")
+        found = analyst.sql("select outcome, input from runs where run_id = 'R15'")
+        assert found.fetchall() == [("reject", None)]
+        assert analyst.verify().ok

@@ -69,7 +69,7 @@ CREATE OR REPLACE TEMP TABLE latest AS
 SELECT run_id, version, status, proposed, first_step, finished_at
 FROM batch JOIN (
     SELECT max(position) AS position, min(step) AS first_step,
-           min(ts) FILTER (status IN ('completed', 'failed', 'cancelled')) AS finished_at
+           arg_min(ts, position) FILTER (status IN ('completed', 'failed', 'cancelled')) AS finished_at
     FROM batch GROUP BY run_id
 ) USING (position);
 
