@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from bt_decision.core import effects, events, outcome
+from bt_decision.core.expressions import Fact, load
 from bt_decision.core.frame import Frame
+from bt_decision.core.interrupts import Missing
 from bt_decision.core.node import Node
 from bt_decision.core.program import Program
 from bt_decision.core.state import RunState
@@ -93,8 +95,22 @@ def _only_adds(before: Frozen, after: Frozen) -> bool:
 
 def _saw_gap(frame: Frame, node: Node, key: str, *, whole: bool) -> bool:
     """Whether the node went ahead knowing that the fact, or a part of it, was absent."""
-    passed_on = not whole and any(key in call.keys for call in node.calls.values())
-    return node.saw_gap(frame, key) or (passed_on and "notify" not in node.calls)
+    if node.saw_gap(frame, key):
+        return True
+    if whole or "notify" in node.calls:
+        return False
+    facts = (fact for e in node.expressions for fact in e.needed if fact.key == key)
+    return any(key in call.keys for call in node.calls.values()) or any(
+        _is_mapping(frame, fact) for fact in facts
+    )
+
+
+def _is_mapping(frame: Frame, fact: Fact) -> bool:
+    """As in `'x' in flags`, where an added key changes the answer."""
+    try:
+        return isinstance(load(frame, fact), dict)
+    except (Missing, LookupError, TypeError):
+        return False
 
 
 def _relying_action(frame: Frame, keys: set[str], visited: set[Node]) -> Node | None:

@@ -30,7 +30,7 @@ class Function:
         self.body = _body(fn)
         code = getattr(self.body, "__code__", None)
         # Changes with the function's code, but not with its comments or its place in the file.
-        self.digest = code_digest([code] if code else [])
+        self.digest: str = getattr(fn, "code_digest", "") or code_digest([code] if code else [])
         # A declared type whose results need no further checking.
         self.simple_result: type | None = None
         name = getattr(fn, "__name__", None) or self.body.__qualname__.removesuffix(".__call__")

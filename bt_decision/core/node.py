@@ -155,6 +155,10 @@ class Node(Behaviour):
             "Engine."
         )
 
+    def tip(self) -> Behaviour | None:
+        running = (child for child in self.children if child.status is Status.RUNNING)
+        return next((child.tip() for child in running), None) or super().tip()
+
     def ancestors(self) -> Iterator["Node"]:
         node = self.above
         while node is not None:

@@ -7,8 +7,11 @@ from bt_decision.engine.foresight import Foresight
 from bt_decision.engine.inbox import Inbox
 from bt_decision.engine.operations import Operations
 from bt_decision.engine.queries import Queries
+from bt_decision.engine.remembering import Remembering
 from bt_decision.engine.versions import Versions
 
 
-class Engine(Deciding, Inbox, Operations, Versions, Queries, Explaining, Evidence, Foresight):
+class Engine(
+    Deciding, Inbox, Operations, Versions, Queries, Explaining, Evidence, Foresight, Remembering
+):
     """Runs flows durably on a store. It is thread-safe, and processes can share a store."""

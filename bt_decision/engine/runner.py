@@ -24,6 +24,7 @@ from bt_decision.journal import Commit, Journal, Moved
 from bt_decision.journal.commit import WaitKey
 
 Cause = tuple[str, Fields]
+TIME: Cause = "time", {"cause": "time"}
 # Given the run as it now stands, what to apply to it; None if there is nothing to do.
 Prepare = Callable[[RunState], Cause | None]
 
@@ -112,11 +113,13 @@ class Runner:
     ) -> RunState:
         now = self.now()
         while True:
-            run = run or self.load(run_id)
+            run, has_ticked = run or self.load(run_id), False
             try:
                 if run.waits and due_timer(run, now):
-                    announced += self.take(run, "time", {"cause": "time"}, now)
-                if cause := prepare(run):
+                    announced += self.take(run, *TIME, now)
+                    has_ticked = True
+                cause = prepare(run)
+                if cause and not (has_ticked and cause is TIME):
                     announced += self.take(run, *cause, now)
             except Moved:
                 run = None
@@ -190,7 +193,7 @@ class Runner:
     def nudge(self, key: WaitKey | None, run: RunState) -> Cause | None:
         """Recover the wait whose lease has lapsed or, without one, just tick."""
         if key is None:
-            return "time", {"cause": "time"}
+            return TIME
         wait_id = f"{run.id}:{key[1]}"
         found, until = run.find_wait(wait_id), self.journal.lease(key)
         if not found or not found[1].leased or key in self.leases.held:

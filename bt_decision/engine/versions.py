@@ -10,6 +10,7 @@ from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import names, signature
+from bt_decision.engine.runner import TIME
 from bt_decision.engine.store import Store
 from bt_decision.errors import Conflict, InvalidInput
 from bt_decision.flow import Flow
@@ -99,7 +100,7 @@ class Versions(Store):
                 if due_timer(run, now):
                     if not dry_run:
                         continue
-                    step(run, "time", {"cause": "time"}, now)
+                    step(run, *TIME, now)
                     commit.add(run, "time")
                 leaving, arriving = migration.plan(run, flow.program, _new_input(run, flow))
             except (Conflict, InvalidInput) as error:

@@ -156,6 +156,21 @@ def test_a_conditions_event_holds_the_values_that_it_read():
     assert read == {"applicant.income": 3000, "limit": 10_000, "rate": "0.8"}
 
 
+def test_a_key_added_to_a_mapping_that_was_read_is_a_correction():
+    class Flagged(BaseModel):
+        flags: dict[str, bool]
+        note: str | None = None
+
+    policy = selector("p", Rule("hit", "'sanctioned' in flags", "reject"), Decide("approve"))
+    flow = Flow("f", sequence("s", policy, Condition("c", "note == 'ok'")), input=Flagged)
+    with Engine(":memory:") as engine:
+        run = engine.start(flow, {"flags": {}})
+        assert (
+            engine.provide(run.id, {"flags": {"sanctioned": True}, "note": "ok"}).outcome
+            == "reject"
+        )
+
+
 def test_a_key_is_waited_for_only_while_something_can_supply_it():
     late = Flow("f", sequence("s", Condition("c", "risk < 1"), Signal("risk", lambda: 0)))
     beside = Flow("g", parallel("p", Condition("c", "risk < 1"), Signal("risk", lambda: 0)))
