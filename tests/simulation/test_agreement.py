@@ -4,6 +4,7 @@ For a long hunt: `python -m tests.simulation.test_agreement EXAMPLES SEED [WORD 
 """
 
 import heapq
+import re
 import sys
 from dataclasses import astuple
 from datetime import timedelta
@@ -174,6 +175,32 @@ def test_a_simulation_agrees_with_the_live_engine(examples=40, number=0):
         assert set(endings(flow, [case], scripted(flow))[1].traffic) == reached
 
     compare()
+
+
+def test_what_a_what_if_determines_is_what_the_changed_flow_does_live(examples=40, number=0):
+    moved = []
+
+    @seed(number)
+    @settings(max_examples=examples, deadline=None)
+    @given(sources(without=("Countdown", "WaitEvent")), st.sampled_from(CASES[6:18]))
+    def compare(source, case):
+        # An action with no record is taken to succeed, and the script's second rounds go by time.
+        source = re.sub("flaky|broken", "act", source).replace("'more'", "'other'")
+        flow, clock = build(re.sub(r"'(a > 1|flag|a >= 0)'", "'a < limit'", source)), Clock()
+        changed = flow.with_params(limit=3 if case["a"] == 2 else 1)
+        with Engine(":memory:", clock=clock) as engine:
+            before = live(engine, clock, flow, case, "0")
+            report = engine.what_if(changed)
+        with Engine(":memory:", clock=clock) as engine:
+            after = live(engine, clock, changed, case, "0")
+        if not report.undetermined:
+            assert report.after.fates() == {after.outcome or f"({after.status})": 1}
+            is_same = (before.status, before.outcome) == (after.status, after.outcome)
+            assert report.changed == ([] if is_same else ["0"])
+            moved.extend(report.changed)
+
+    compare()
+    assert moved, "no outcome changed, so little was compared"
 
 
 class Unchanged:

@@ -196,6 +196,7 @@ def test_the_report_names_branches_never_reached_and_rules_never_true():
         ({"labels": ["reject", "bad"]}, "not outcomes of the flow"),
         ({"labels": "truth"}, 'Case 0 has no "truth"'),
         ({"costs": {("aprove", "reject"): 5}}, 'Did you mean "approve"'),
+        ({"labels": ["reject"] * 2, "costs": {("approve", "rejct"): 5}}, 'Did you mean "reject"'),
         ({"workers": 0}, "workers must be"),
     ],
 )
@@ -335,6 +336,21 @@ def test_a_simulation_keeps_its_own_ledger_that_no_engine_can_act_on(store):
     assert calls.keys() == {"score"}
 
 
+def test_a_stored_simulation_with_claims_and_unfinished_actions_verifies(store):
+    flow = of(Action("pay", lambda: None, once_per="amount"), Action("post", lambda: None))
+    simulate(flow, amounts(1, 2, 2), {"post": Service(silent=1)}, store=store)
+    with Engine(store) as engine:
+        assert engine.verify().ok
+    with pytest.raises(StoreError, match="new folder"):
+        simulate(flow, amounts(1), store=store)
+
+
+def test_faults_in_the_first_cases_do_not_keep_the_rest_from_known_paths():
+    flow = of(Signal("share", lambda amount: 1 / (amount - 1)), either("share > 0"))
+    report = simulate(flow, [*amounts(1) * 100, *LARGE * 5])
+    assert report.counts == {"yes": 2000} and report.stepped < 300
+
+
 def test_a_live_store_is_never_written_to(store):
     with Engine(store) as engine:
         engine.start(lending(), {"amount": 1})
@@ -346,7 +362,7 @@ def test_a_live_store_is_never_written_to(store):
 
 def test_a_scan_suggests_the_cheapest_value_within_the_limit_on_reviews():
     cases = [
-        {"amount": n, "truth": "reject" if n > 4_000 else "approve"} for n in range(1, 9_000, 10)
+        {"amount": n, "truth": "reject" if n > 4_000 else "approve"} for n in range(1, 9_000, 50)
     ]
     options = {"respond": {"review": lambda label: label}, "labels": "truth", "costs": COSTS}
 
@@ -354,8 +370,8 @@ def test_a_scan_suggests_the_cheapest_value_within_the_limit_on_reviews():
         values = range(2_000, 8_001, 1_000)
         return scan(lending(), iter(cases), "review_over", values, max_reviews=limit, **options)
 
-    assert [row.reviews for row in scanned(None).rows] == [700, 600, 500, 400, 300, 200, 100]
-    assert [scanned(limit).suggestion for limit in (None, 350, 0.25, 5)] == [
+    assert [row.reviews for row in scanned(None).rows] == [140, 120, 100, 80, 60, 40, 20]
+    assert [scanned(limit).suggestion for limit in (None, 70, 0.25, 5)] == [
         4_000,
         6_000,
         7_000,

@@ -15,6 +15,7 @@ from bt_decision.nodes import (
     Rule,
     Signal,
     SignOff,
+    Sleep,
     WaitEvent,
     selector,
 )
@@ -75,6 +76,12 @@ def test_a_model_answers_only_what_nobody_did(engine, month):
     report = engine.what_if(month.with_params(review_over=3_000), respond={"review": "reject"})
     assert (report.changed, report.undetermined) == (["04k"], [])
     assert report.after.counts == {"approve": 2, "reject": 4}
+
+
+def test_a_model_does_not_move_the_clock_of_a_run_that_it_never_answers(engine):
+    flow = of(Sleep("rest", "1d"), Boundary("large", "amount > 9", SignOff("check")), Decide("ok"))
+    engine.start(flow, {"amount": 1})
+    assert engine.what_if(flow, respond={"check": "approve"}).differences == {}
 
 
 def test_answers_come_as_late_as_they_did_and_silence_is_known_only_so_far(engine, month, clock):

@@ -36,6 +36,13 @@ class Costs:
     def worst(self, label: str) -> float:
         return max((self.of(outcome, label) for outcome in self.outcomes), default=0)
 
+    def require_used(self, labels: Collection[str]) -> None:
+        """A misspelt label in the table would make that mistake free."""
+        known = {*self.outcomes, *labels}
+        for _, label in self.table or ():
+            if labels and label not in known and (hint := did_you_mean(label, known)):
+                raise InvalidInput(f'costs names the label "{label}", which no case has.{hint}')
+
     def require_known(self, labels: Collection[str]) -> None:
         """Labels spelt another way than the costs would give a cost that means nothing."""
         known = {*self.outcomes, *(label for _, label in self.table or ())}

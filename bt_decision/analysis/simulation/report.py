@@ -74,6 +74,7 @@ class Figures(Shown):
         self._price(costs)
 
     def _price(self, costs: Costs) -> None:
+        costs.require_used({label for _, label in self.confusion})
         self.labelled = self.confusion.total()
         self.cost: float | None = None
         self.worst_cost: float | None = None

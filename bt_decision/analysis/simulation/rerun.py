@@ -53,6 +53,8 @@ class Rerun(ModelRun):
         self.edited: set[str] = set()
         # Whether a model has answered a request that the real run still has open.
         self.is_continued = False
+        # An unfinished run's clock stops at the present, unless a model takes it further.
+        self._stops = not history.is_over
         self.matches: dict[int, Asked | None] = {}
         self._limits: dict[int, int] = {}
         self._used: set[int] = set()
@@ -80,7 +82,7 @@ class Rerun(ModelRun):
             self.plan(cause.at, cause.seq, 0, None if is_sweep else partial(self._address, cause))
         self.rank = 0
         self.take("start", history.start | {"input": fields})
-        self.play(None if history.is_over or self.stage.responders else history.known_until)
+        self.play()
 
     def _input(self) -> Fields:
         fields: Fields = self.history.start["input"]
@@ -209,6 +211,7 @@ class Rerun(ModelRun):
         node = self.run.program.at(wait.slot)
         is_assumed = wait.kind == "action" and (is_notice(wait) or self.stage.may_assume(node))
         if node in self.stage.responders or is_assumed:
+            self._stops &= is_notice(wait) or node not in self.stage.responders
             super().notice(wait)
         elif wait.kind == "fact" or wait.detail.get("event") in _events_of(
             self.history.run.program
@@ -269,13 +272,14 @@ class Rerun(ModelRun):
         """A timer that the record has too fires when its sweep came, and not before."""
         if wait.kind == "poll":
             return super().wake_of(wait) if self.history.is_over and not self.agenda else None
-        is_replayed = wait.wake in self.history.swept and not self.stage.responders
-        is_coming = wait.wake in self.history.swept and any(c[-1] is None for c in self.agenda)
-        return None if is_coming or (is_replayed and not self.history.is_over) else wait.wake
+        if wait.wake not in self.history.swept:
+            return wait.wake
+        return None if self._stops or any(plan[-1] is None for plan in self.agenda) else wait.wake
 
     def may_reach(self, instant: int) -> bool:
-        limits = (self._limits.get(wait.number, instant) for wait in self.run.waits.values())
-        return self.obstacle is None and instant <= min(limits, default=instant)
+        limits = [self._limits.get(wait.number, instant) for wait in self.run.waits.values()]
+        limits.append(self.history.known_until if self._stops else instant)
+        return self.obstacle is None and instant <= min(limits)
 
 
 def _is_same_function(old: Node, call: Call) -> bool:

@@ -90,7 +90,7 @@ class Shortcut:
         run.run.read_snapshot = self._scratch.snapshot_bytes
         ending = run.decide(fields_of(self.flow, run.run, case) if board is None else board)
         self.stepped += 1
-        if is_new:
+        if run.is_lesson:
             self._misses += 1
             self.root.learn(run.probes, ending if run.is_tracing else None, [*run.shifts.values()])
         return ending

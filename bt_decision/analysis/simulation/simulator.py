@@ -85,7 +85,7 @@ class Simulator:
             if store and label is not None:
                 run.take("label", {"label": label})
         if store and commit:
-            store.save(commit)
+            store.save(commit, self.stage.claims)
         return endings
 
 
@@ -123,7 +123,7 @@ def simulate(
     with ExitStack() as stack:
         kept = None
         if store is not None:
-            kept = stack.enter_context(closing(SimulationStore(store, flow, seed)))
+            kept = stack.enter_context(closing(SimulationStore(store, stage)))
         simulator = Simulator(stage, kept, keep, each is not None)
         work = batches(cases, id_field, labels)
         for done in share(simulator.run, work, 1 if kept or stage.has_claims else processes):

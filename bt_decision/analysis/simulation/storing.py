@@ -1,11 +1,12 @@
 """A simulation's own store: the same journal and ledger, in a folder marked as simulated."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 
+from bt_decision.analysis.simulation.playing import Stage
 from bt_decision.core import limits
 from bt_decision.errors import InvalidInput, StoreError
-from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Moved, is_url, open_journal
 from bt_decision.journal.journal import SIMULATION_MARK
 from bt_decision.ledger import Ledger
@@ -16,7 +17,8 @@ _MARK_HEADING = "This store holds simulated runs, and takes no real ones. Its si
 class SimulationStore:
     """Run ids of the second simulation in a store begin with "2/", and so on."""
 
-    def __init__(self, store: str | PathLike[str], flow: Flow, seed: int | str) -> None:
+    def __init__(self, store: str | PathLike[str], stage: Stage) -> None:
+        flow, seed = stage.flow, stage.seed
         if is_url(store) or str(store) in ("", ":memory:"):
             raise InvalidInput("A simulation's store must be a folder, new or of simulations only.")
         mark = Path(store).expanduser() / SIMULATION_MARK
@@ -28,6 +30,11 @@ class SimulationStore:
                     "never mixed with real ones: name a new folder."
                 )
             earlier = mark.read_text("utf-8").splitlines() if mark.exists() else []
+            if earlier and stage.has_claims:
+                raise StoreError(
+                    f"{store} holds a simulation already, whose once_per claims would clash with "
+                    "this one's. Name a new folder."
+                )
             lines = earlier or [_MARK_HEADING]
             entry = f"{len(lines)}: version {flow.version[:8]}, seed {seed!a}"
             mark.write_text("\n".join([*lines, entry, ""]), "utf-8")
@@ -43,9 +50,13 @@ class SimulationStore:
             raise InvalidInput(f"{text!r:.60} cannot be the id of a stored run.")
         return text
 
-    def save(self, commit: Commit) -> None:
+    def save(self, commit: Commit, holders: Mapping[str, str]) -> None:
+        """A commit holds whole runs: only the leases and claims that outlast it are written."""
         commit.flows.append((self._flow.version, self._flow.name, self._flow.stored))
-        commit.claims, commit.unclaimed, commit.leased, commit.released = [], [], [], []
+        commit.leased, commit.released = sorted({*commit.leased} - {*commit.released}), []
+        commit.claims = [
+            (claim, holders[claim]) for claim in dict(commit.claims) if claim in holders
+        ]
         try:
             self._journal.commit(commit)
         except Moved:

@@ -108,7 +108,8 @@ class TracedRun(ModelRun):
         self, stage: Stage, case_id: object, label: str | None, told: Iterable[Any], trace: bool
     ) -> None:
         super().__init__(stage, case_id, label)
-        self.told, self.is_tracing = deque(told), trace
+        self.told = deque(told)
+        self.is_tracing = self.is_lesson = trace
         self.probes: list[tuple[Probe, Any]] = []
         self.shifts: dict[int, Shift] = {}
         self._count = 0
@@ -120,6 +121,10 @@ class TracedRun(ModelRun):
         if self.is_tracing:
             self.probes.append((probe, result))
             self.is_tracing = len(self.probes) < LONGEST_TRACE
+
+    def abandon(self) -> None:
+        """A fault is this case's own, and says nothing about the path."""
+        self.is_tracing = self.is_lesson = False
 
     def place(self, keys: Collection[str]) -> Place:
         run = self.run
@@ -174,7 +179,8 @@ class TracedRun(ModelRun):
             self.record(Ask(call, args, self.place(keys), turn + 1, self._count), None)
             self._signals[call.node.key or ""] = Told(self._count)
             self._count += 1
-            self.is_tracing &= "error" not in result
+            if "error" in result:
+                self.abandon()
         return result
 
     def draw_turn(self, responder: Responder, frame: Frame, turn: int) -> Response | None:
@@ -281,7 +287,7 @@ def _evaluate(node: Node, evaluate: Callable[[Frame], Any], frame: Frame) -> Any
         tracer.tested(node, missing.label)
         raise
     except Fault:
-        tracer.is_tracing = False
+        tracer.abandon()
         raise
     tracer.tested(node, bool(result[0]))
     return result
