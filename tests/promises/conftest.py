@@ -1,7 +1,14 @@
 import pytest
 
 from bt_decision import Engine
+from bt_decision.ledger import Ledger
 from tests.promises.kit import Log
+
+
+@pytest.fixture(autouse=True)
+def _idle_ledger(monkeypatch):
+    """The ledger catches up only for a query. Creating its file costs more than most tests do."""
+    monkeypatch.setattr(Ledger, "notify", lambda ledger, steps: None)
 
 
 @pytest.fixture

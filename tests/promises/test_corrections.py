@@ -26,6 +26,9 @@ from bt_decision.nodes import (
 )
 from tests.promises.kit import approve, events_of, flow_of, wait_of, waiting_at
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 
 def test_a_correction_clears_the_proposal_and_ticks_from_the_root(engine):
     flow = flow_of(

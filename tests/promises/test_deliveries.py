@@ -128,6 +128,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.files
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_mistaken_argument_is_a_clear_error_and_changes_nothing(engine, mistake):
     run = engine.start(flow_of(HumanGate("review")), {}, "A")

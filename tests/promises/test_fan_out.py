@@ -29,6 +29,9 @@ from bt_decision.nodes import (
 )
 from tests.promises.kit import PATIENCE, approve, events_of, flow_of, wait_of, waiting_at
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 SIDE_BY_SIDE = {
     "parallel": lambda agents: parallel("all", *agents),
     "nested": lambda agents: parallel("all", *(Retry("try", sequence("ask", a)) for a in agents)),

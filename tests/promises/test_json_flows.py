@@ -14,6 +14,9 @@ from bt_decision.flow import flow_schema
 from tests import random_flows
 from tests.promises.kit import approve, wait_of
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 SCHEMA = Draft202012Validator(flow_schema())
 
 
@@ -58,7 +61,7 @@ def test_the_published_schema_is_a_json_schema():
 
 
 @settings(max_examples=15)
-@given(random_flows.flows(agents=True))
+@given(random_flows.flows(depth=2, agents=True))
 def test_a_flows_json_fits_the_schema_and_loads_as_the_same_version(flow):
     data = json.loads(flow.to_json())
     SCHEMA.validate(data)

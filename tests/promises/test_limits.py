@@ -26,6 +26,9 @@ from bt_decision.nodes import (
 )
 from tests.promises.kit import approve, flow_of, wait_of
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 
 def nested(depth):
     return reduce(lambda inner, _: [inner], range(depth), 1)
@@ -153,7 +156,6 @@ def test_a_list_of_actions_within_the_limit_is_not_taken_for_a_loop(engine, log,
     assert run.status == "completed"
 
 
-@pytest.mark.files
 def test_the_record_of_a_list_grows_in_step_with_the_list(tmp_path, log):
     flow = flow_of(ForEach("payroll", "lines", log.action("pay")))
 

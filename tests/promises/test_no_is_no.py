@@ -26,6 +26,9 @@ from bt_decision.nodes import (
 )
 from tests.promises.kit import approve, events_of, flow_of, ticked, wait_of, waiting_at
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 AROUND = {
     "nothing": lambda child: child,
     "inverter": lambda child: Inverter("not", child),

@@ -13,6 +13,9 @@ from py_trees.common import Access, ComparisonExpression, Status
 from bt_decision.nodes import Condition, Deadline, Decide, ForEach, HumanGate, Signal, selector
 from tests.promises.kit import flow_of, wait_of
 
+# The journal's kind makes no difference here.
+pytestmark = pytest.mark.files
+
 
 class Leaf(Behaviour):
     """Reads `amount`, may write `total`, and leaves `update` to a function."""
