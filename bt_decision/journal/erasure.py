@@ -50,6 +50,15 @@ def commit(journal: Journal, erasures: Sequence[Step], steps: Sequence[Emptied])
     return cited
 
 
+def beyond_reach(journal: Journal) -> tuple[str, ...]:
+    if isinstance(journal, SQLiteJournal):
+        return ()
+    return (
+        "the server's old row versions, until VACUUM FULL, and its write-ahead log and replicas",
+        "other machines' ledgers, until each is next used",
+    )
+
+
 def scrub(journal: Journal) -> None:
     """Leave no deleted bytes in SQLite's file or in its write-ahead log."""
     if not isinstance(journal, SQLiteJournal) or journal.path is None:

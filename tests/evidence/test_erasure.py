@@ -10,7 +10,7 @@ from bt_decision.errors import Conflict, InvalidInput, StoreBusy, UnknownRun
 from bt_decision.journal import erasure
 from bt_decision.ledger import ledger
 from bt_decision.nodes import AsyncAction
-from tests.evidence.stores import case, credit, in_journal, places_of
+from tests.evidence.stores import case, credit, fill, in_journal, places_of
 from tests.support import Clock, btd
 
 
@@ -158,6 +158,17 @@ def test_a_file_that_is_held_is_named_and_a_repeat_finishes(engine, filled, monk
     assert places_of(filled, "secret-paid") == set()
 
 
+def test_on_postgresql_it_says_what_it_cannot_reach(postgres, clock):
+    with Engine(postgres, clock=clock) as engine:
+        fill(engine)
+        anchor = engine.anchor()
+        assert engine.receipt("reviewed").verify(anchor).ok
+        assert "VACUUM FULL" in str(engine.erase("reviewed", by="dpo"))
+        assert "secret" not in engine.receipt("reviewed").to_json()
+        report = engine.verify(anchor, replay=True)
+        assert (report.findings, report.runs, report.erased) == ((), 8, 2)
+
+
 def test_the_commands(filled, anchor, tmp_path):
     def run(*arguments):
         done = btd(*arguments, "--store", filled, "--json")
@@ -167,7 +178,7 @@ def test_the_commands(filled, anchor, tmp_path):
     assert run("anchor") == (0, {"anchor": anchor})
     assert run("erase", "paid", "--ids", tmp_path / "ids.txt", "--by", "dpo") == (
         0,
-        {"erased": ["paid", "refused"], "repeated": ["gone"], "shared": {}},
+        {"erased": ["paid", "refused"], "repeated": ["gone"], "shared": {}, "beyond_reach": []},
     )
     code, reports = run("replay", "reviewed", "paid")
     assert (code, [report["ok"] for report in reports]) == (1, [True, False])

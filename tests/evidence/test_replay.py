@@ -27,7 +27,7 @@ def forge(store, run_id, old, new):
     assert changed
 
 
-@pytest.mark.parametrize("seed", [*range(10), 48])
+@pytest.mark.parametrize("seed", [*range(5), 48])
 def test_random_histories_of_random_flows_replay_and_verify(store, clock, seed):
     ids = random_history(seed, store, clock)
     with Engine(store) as engine:

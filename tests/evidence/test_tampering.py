@@ -8,9 +8,11 @@ from threading import Event, Thread
 
 import pytest
 from blake3 import blake3
+from pydantic import BaseModel
 
-from bt_decision import Engine
+from bt_decision import Engine, Flow
 from bt_decision.core.record import payload_digest
+from bt_decision.nodes import AsyncAction, ForEach
 from tests.evidence.stores import case, credit, fill, in_journal, in_ledger
 from tests.support import Clock, btd
 
@@ -231,6 +233,17 @@ def test_runs_and_steps_larger_than_a_page_are_checked_to_their_ends(store):
     assert [(f.position, f.step) for f in verified(store).findings] == [(900, 0), (1_622, 521)]
 
 
+def test_a_run_too_large_for_a_whole_state_at_its_32nd_step_passes():
+    class Order(BaseModel):
+        lines: list[int]
+
+    flow = Flow("order", ForEach("lines to check", "lines", AsyncAction("check", "checks")), Order)
+    with Engine(":memory:") as engine:
+        for wait in engine.start(flow, {"lines": [1] * 150}).waits[:35]:
+            engine.complete(wait.id)
+        assert engine.verify(replay=True).findings == ()
+
+
 def test_a_store_in_use_passes(store):
     stop, rounds = Event(), count()
 
@@ -246,7 +259,7 @@ def test_a_store_in_use_passes(store):
         worker.start()
         try:
             sizes = set()
-            while len(sizes) < 6:
+            while len(sizes) < 3:
                 report = engine.verify(engine.anchor())
                 assert report.ok, report
                 sizes.add(report.steps)

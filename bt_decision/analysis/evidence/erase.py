@@ -20,11 +20,13 @@ class Erasure:
     """`erased` runs lost their data in this call, and `repeated` ones had lost it already.
 
     `shared` maps the id of each large value that stays to one of the other runs that hold it too.
+    `beyond_reach` names the places that may still hold the data, and that `erase` cannot clean.
     """
 
     erased: list[str] = field(default_factory=list)
     repeated: list[str] = field(default_factory=list)
     shared: dict[str, str] = field(default_factory=dict)
+    beyond_reach: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         text = f"Erased {counted(len(self.erased), 'run')}."
@@ -34,6 +36,8 @@ class Erasure:
             holder = next(iter(self.shared.values()))
             kept = counted(len(self.shared), "large value")
             text += f' Kept {kept} that other runs hold too, such as "{holder}".'
+        if self.beyond_reach:
+            text += f" The data may still be in {'; and in '.join(self.beyond_reach)}."
         return text
 
 
@@ -41,7 +45,7 @@ def erase(journal: Journal, load: Load, run_ids: Sequence[str], given: Fields, n
     """If one run cannot be erased, none is. Many go in batches, so that deciding can go on."""
     for run_id in run_ids:
         _require_over(load(run_id))
-    report, released = Erasure(), set()
+    report, released = Erasure(beyond_reach=erasure.beyond_reach(journal)), set()
     for start in range(0, len(run_ids), PAGE):
         batch = run_ids[start : start + PAGE]
         while True:

@@ -10,7 +10,7 @@ from bt_decision.analysis.evidence.chain import BrokenLink, checked_head
 from bt_decision.analysis.evidence.report import Finding
 from bt_decision.core import record
 from bt_decision.core.program import Program
-from bt_decision.core.record import WHOLE_EVERY, Head, Step
+from bt_decision.core.record import Head, Step
 from bt_decision.core.state import RunState, cited_snapshots
 from bt_decision.journal.index import all_rows
 from bt_decision.journal.journal import Row
@@ -86,8 +86,6 @@ class History:
         if position <= self._position:
             return self._fail("its position is out of order", seq, position)
         self._seq, self._hash, self._position = seq + 1, step.hash, position
-        if not seq % WHOLE_EVERY:
-            self._recent.clear()
         self._recent.append(step)
 
         if head.cause == "erasure":
@@ -103,9 +101,11 @@ class History:
             self._filled = seq, position
         self.payload_bytes += len(payload)
         try:
-            outline = _read_outline(payload).state
+            outline, is_whole = _read_outline(payload).state, seq and record.is_whole(step)
         except ValueError:
             return self._fail("its payload is not one that a step has", seq, position)
+        if is_whole:
+            self._recent = [step]
         if outline.waits:
             self._waits |= outline.waits
         if outline.claims:
