@@ -25,7 +25,7 @@ def test_a_query_cannot_change_the_ledger_or_reach_other_files(where, request, s
         "create table t as pivot runs on status using count(*)",
         "with gone as (delete from stored.runs returning *) from gone",
         f"copy runs to '{file}'",
-        f"with c as (copy (select 1) to '{store}/ledger.duckdb.wal.recovery' (use_tmp_file false)) from c",
+        f"with c as (copy (select 1) to '{store}/ledger.duckdb.wal.recovery') from c",
         f"attach '{file}'",
         f"from '{tmp_path / 'in.csv'}'",
         "set TimeZone = 'Asia/Tokyo'",

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from bt_decision import Engine, Flow
-from bt_decision.nodes import Condition, Decide, Signal, sequence
+from bt_decision.nodes import Condition, Decide, Finding, Signal, sequence
 from tests.ledger.support import assert_same_events, flow
 from tests.promises.machine import Calls, RichCalls, explore
 
@@ -182,6 +182,22 @@ def test_each_view_shows_a_reviewed_loan(memory, clock):
     ]
 
 
+def test_a_dry_run_shows_its_actions_as_skipped():
+    with Engine(":memory:", dry_run=True) as engine:
+        engine.start(flow, {"amount": 5})
+        rows = engine.sql("select node, status, args from actions").fetchall()
+    assert rows == [("pay", "skipped", '{"amount":5}')]
+
+
+def test_a_finding_shows_its_confidence_and_model(memory):
+    def judge() -> Finding[str]:
+        return Finding("fraud", confidence=0.8, model="small")
+
+    memory.start(Flow("found", input=Empty, root=Signal("intent", judge)), {})
+    rows = memory.sql("select value, confidence, model from signals").fetchall()
+    assert rows == [('"fraud"', 0.8, "small")]
+
+
 class Compared:
     """After any calls on any flow, the views say what the engine says."""
 
@@ -216,7 +232,7 @@ class Compared:
             if w.kind == "human"
         )
         dispatched = {e.payload["wait"] for e in events if e.type == "action.dispatched"}
-        actions = dict(rows("select wait_id, status from actions"))
+        actions = dict(rows("select wait_id, status from actions where wait_id is not null"))
         assert actions.keys() == dispatched
         assert {wait for wait, status in actions.items() if status == "pending"} == {
             w.id for w in waits if w.id in dispatched and w.kind != "effect"

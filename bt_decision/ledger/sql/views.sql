@@ -83,7 +83,8 @@ CREATE VIEW signals AS
 SELECT run_id, seq, ts, flow, version, node, path, item, kind, payload -> 'value' AS value,
        try_cast(data ->> 'value' AS DOUBLE) AS number, data ->> 'error' AS error,
        payload -> 'args' AS args, settings ->> '$.fn.name' AS function,
-       settings ->> '$.fn.version' AS function_version, data ->> 'code' AS code, payload
+       settings ->> '$.fn.version' AS function_version, data ->> 'code' AS code,
+       try_cast(data ->> 'confidence' AS DOUBLE) AS confidence, data ->> 'model' AS model, payload
 FROM stored.whole_events
 -- An Aggregate with a function of its own records that call as well as its result.
 WHERE type IN ('signal.generated', 'signal.failed', 'signal.aggregated')
@@ -204,20 +205,23 @@ SELECT wait_id, run_id, first.flow, first.version, first.node, first.path, first
        CASE WHEN last.status <> 'pending' THEN last.ts END AS ended_at,
        last.payload -> 'value' AS result, last.payload ->> 'error' AS error
 FROM (
-    SELECT run_id, data ->> 'wait' AS wait_id,
+    -- An action that was never dispatched has no wait, and is one event.
+    SELECT run_id, data ->> 'wait' AS wait_id, CASE WHEN wait_id IS NULL THEN seq END AS alone,
            arg_min({flow: flow, version: version, node: node, path: path, item: item, kind: kind, ts: ts, payload: payload}, seq)
-               FILTER (type = 'action.dispatched') AS first,
+               FILTER (type IN ('action.dispatched', 'action.skipped', 'action.duplicate')) AS first,
            arg_max({ts: ts, payload: payload, status: CASE type
                WHEN 'action.executed' THEN 'executed'
                WHEN 'action.failed' THEN 'failed'
                WHEN 'action.settled' THEN CASE data ->> 'happened' WHEN 'true' THEN 'executed' ELSE 'failed' END
                WHEN 'action.abandoned' THEN CASE WHEN kind = 'AsyncAction' AND (settings ->> 'idempotent') = 'true'
                                                  THEN 'pending' ELSE 'unknown' END
+               WHEN 'action.skipped' THEN 'skipped'
+               WHEN 'action.duplicate' THEN 'duplicate'
                WHEN 'wait.closed' THEN data ->> 'how'
                ELSE 'pending' END}, seq) AS last
     FROM stored.whole_events
-    WHERE (type LIKE 'action.%' OR type = 'wait.closed')
+    WHERE (type LIKE 'action.%' OR type = 'wait.closed') AND data IS NOT NULL
       AND (type <> 'wait.closed' OR (data ->> 'how') <> 'answered')
     GROUP BY ALL
 )
-WHERE first IS NOT NULL AND wait_id IS NOT NULL;
+WHERE first IS NOT NULL AND first.kind NOT IN ('HumanGate', 'SignOff');
