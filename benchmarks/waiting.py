@@ -75,11 +75,12 @@ def call_seconds(stores: dict[int, Path]) -> dict[str, list[float]]:
             calls_on(stack.enter_context(Engine(store, flow)), runs, half=0)
             for runs, store in stores.items()
         ]
-        medians = {}
+        medians, order = {}, Random(0)
         for name in reversed(calls[0]):
             samples: list[list[float]] = [[] for _ in calls]
             for _ in range(CALLS):
-                for own, seconds in zip(calls, samples, strict=True):
+                # In a fixed order, a busy machine's time slices can keep falling on one store.
+                for own, seconds in order.sample(list(zip(calls, samples, strict=True)), 2):
                     with Stopwatch() as watch:
                         assert own[name]()
                     seconds.append(watch.seconds)
