@@ -1,12 +1,15 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
+import shlex
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import CHECKOUT
+from bt_decision.flow import flow_schema
+from tests.support import CHECKOUT, btd
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").rglob("*.md"))]
 
@@ -42,3 +45,23 @@ def test_a_pages_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text("utf-8"), flags=re.S)
     targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_tutorials_commands_do_what_it_says(tmp_path):
+    page = CHECKOUT / "docs" / "tutorial.md"
+    text = page.read_text("utf-8")
+    (tmp_path / "expenses.py").write_text(program_of(page), "utf-8")
+    (tmp_path / "claims.csv").write_text(re.search(r"```csv\n(.*?)```", text, re.S)[1])
+    printed = ""
+    for line in "".join(re.findall(r"```sh\n(.*?)```", text, re.S)).splitlines():
+        result = btd(*shlex.split(line)[1:], cwd=tmp_path)
+        assert result.returncode == 0, (line, result.stderr)
+        printed += result.stdout
+    assert re.findall(r"paying \S+ for (\S+)", printed) == ["E-1", "E-2", "E-4"]
+    assert "Conference week" in printed
+    assert (tmp_path / "E-2.svg").exists()
+
+
+def test_the_published_schema_is_the_current_one():
+    published = (CHECKOUT / "docs" / "flow.schema.json").read_text("utf-8")
+    assert json.loads(published) == flow_schema(), "Run: btd flow --schema > docs/flow.schema.json"
