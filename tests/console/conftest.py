@@ -6,6 +6,7 @@ from fastapi.testclient import TestClient
 
 from bt_decision import Engine
 from bt_decision.visualize.console import Users, create_app
+from tests.chromium import browser  # noqa: F401
 from tests.console import lending
 
 BASE = "http://127.0.0.1"

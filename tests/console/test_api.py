@@ -1,7 +1,9 @@
 from decimal import Decimal
+from urllib.parse import quote
 
 import pytest
 
+from bt_decision.visualize.console.bodies import Run
 from tests.console.lending import LARGE, OUTAGES, credit
 
 
@@ -150,8 +152,6 @@ def test_a_bad_body_gets_a_clear_error(service, body):
 
 @pytest.mark.parametrize("run_id", ["2027/01/events", "a%2Fb", "申請 1?x#y", "a:1"])
 def test_any_id_can_be_addressed(engine, service, run_id):
-    from urllib.parse import quote
-
     engine.start("credit", LARGE, id=run_id)
     ana, path = service("ana", "read", "answer", roles=["officer"]), quote(run_id, safe="")
     assert ana.get(f"/api/runs/{path}").json()["id"] == run_id
@@ -182,7 +182,5 @@ def test_the_api_describes_itself(service):
 
 
 def test_a_run_is_what_the_document_says(engine, service):
-    from bt_decision.visualize.console.bodies import Run
-
     run = start(service("web", "start", "read"), flow="terms").json()
     assert Run.model_validate(run).model_dump(mode="json", exclude_unset=True) == run

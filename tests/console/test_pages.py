@@ -4,8 +4,11 @@ from decimal import Decimal
 
 import pytest
 
+from bt_decision import Flow
 from bt_decision.ledger import reports
-from tests.console.lending import LARGE, OUTAGES, credit
+from bt_decision.nodes import Action, HumanGate, sequence
+from tests.console.lending import LARGE, OUTAGES, credit, lending
+from tests.random_flows import Crash
 
 
 def linked(page, section):
@@ -154,10 +157,6 @@ def test_an_operator_retries_a_run_in_error(engine, person):
 
 
 def test_an_operator_settles_an_effect_that_a_crash_left_unknown(engine, person, clock):
-    from bt_decision import Flow
-    from bt_decision.nodes import Action
-    from tests.random_flows import Crash
-
     def pay():
         raise Crash
 
@@ -196,3 +195,15 @@ def test_an_erased_run_has_its_pages(engine, person):
 def test_what_does_not_exist_says_so(person, path):
     page = person("ana").get(path)
     assert page.status_code == 404 and "<h1>Not Found" in page.text
+
+
+def test_a_vote_stays_sealed_and_still_counts_when_its_gate_moves(engine, person):
+    engine.start("credit", LARGE, id="A")
+    engine.answer("A:1", "approve", by="ana", roles=["officer"], reason="Payslips")
+    gate = HumanGate("review", role="officer", quorum=2, deadline="48h")
+    engine.migrate(lending("credit", sequence("two pairs of eyes", gate)))
+    ben = person("ben")
+    for path in ("/runs/A", "/runs/A/timeline?step=2", "/review/A:1", "/api/runs/A/events"):
+        assert not re.search(r"\bana\b|Payslips|given\)", ben.get(path).text), path
+    decided = ben.submit(ben.get("/review/A:1"), option="approve").text
+    assert "decided by ana (officer) and ben (officer)" in decided

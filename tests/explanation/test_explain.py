@@ -2,8 +2,10 @@ import json
 from datetime import timedelta
 
 import pytest
+from typer.testing import CliRunner
 
 from bt_decision import Engine
+from bt_decision.cli import whole_app
 from bt_decision.errors import InvalidInput, NotAllowed, UnknownRun
 from tests.support import btd
 
@@ -174,10 +176,6 @@ def test_a_changed_param_is_a_difference(engine, credit):
 
 
 def test_the_commands_print_each_form(engine, clock, store):
-    from typer.testing import CliRunner
-
-    from bt_decision.cli import whole_app
-
     def printed(*args, code=0):
         result = CliRunner().invoke(whole_app(), [*args, "--store", str(store)])
         assert result.exit_code == code, result.output

@@ -42,7 +42,7 @@ def create_app(
     """The console, with its API under /api, as an app to serve or to mount in another.
 
     `authenticate` says who sent a request, or None, in place of the store's own users. `hosts`
-    are the names by which it is reached besides the loopback ones. It fires no timers: run a Worker.
+    are its names besides the loopback ones. It fires no timers: run a Worker beside it.
     """
     require_web()
     from bt_decision.visualize.console.app import assemble

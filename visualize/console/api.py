@@ -67,6 +67,7 @@ Claimant = Annotated[Sight, holding("answer", "work")]
 Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes a repeat harmless.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 _RIGHT_FOR = {"human": "answer", "task": "work"}
+_OUTLINE = [name for name, field in bodies.Wait.model_fields.items() if field.is_required()]
 
 
 @router.get("/me")
@@ -216,7 +217,7 @@ def get_wait(sight: Anyone, wait_id: Id) -> Response:
 
 @router.post("/waits/{wait_id}/answer", response_model=bodies.Run)
 def answer_wait(sight: Reviewer, wait_id: Id, body: bodies.Answer) -> Response:
-    """Answer a gate as the sender, with the sender's roles. The same answer again changes nothing."""
+    """Answer a gate as the sender, in the sender's roles. A repeat changes nothing."""
     user = sight.user
     run = sight.engine.answer(
         wait_id, body.option, user.name, user.roles, body.reason, form=body.form, seen=body.seen
@@ -300,10 +301,12 @@ def _is_theirs(sight: Sight, wait: OpenWait) -> bool:
     return user.may("read") or (wait.kind == "task" and user.may("work"))
 
 
+def _outline(wait: Wait) -> dict[str, Any]:
+    return {name: getattr(wait, name) for name in _OUTLINE}
+
+
 def _wait(sight: Sight, state: RunState, wait: Wait) -> dict[str, Any]:
-    always = (name for name, field in bodies.Wait.model_fields.items() if field.is_required())
-    data = {name: getattr(wait, name) for name in always}
-    found = state.find_wait(wait.id)
+    data, found = _outline(wait), state.find_wait(wait.id)
     if found is None or not _is_theirs(sight, held := found[1]):
         return data
     if held.kind == "human":
@@ -321,7 +324,10 @@ def _run(sight: Sight, run: Run) -> Response:
     run = sight.run(run)
     state = run.state
     data = {name: getattr(run, name) for name in bodies.RunLine.model_fields}
-    data["waits"] = [_wait(sight, state, wait) for wait in run.waits]
+    # Each of a long list's gates is about the whole list, so only the first few come in full.
+    waits = run.waits
+    data["waits"] = [_wait(sight, state, wait) for wait in waits[: listing.PAGE]]
+    data["waits"] += map(_outline, waits[listing.PAGE :])
     if sight.user.may("read"):
         blackboard = _plain(state, state.board)
         data |= {"proposed": run.proposed, "error": run.error, "blackboard": blackboard}

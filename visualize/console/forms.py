@@ -21,7 +21,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class Control:
-    """`kind` is select, json, lines or the type of an <input>. A choice is its JSON and its label."""
+    """`kind` is select, json, lines or an <input>'s type. A choice is its JSON and its label."""
 
     name: str
     kind: str
@@ -45,7 +45,7 @@ def controls(schema: Fields | None) -> list[Control]:
 
 def filled(schema: Fields | None, posted: Mapping[str, str]) -> Fields:
     """What was typed. An empty control gives nothing, so that its field keeps its default."""
-    values = {}
+    values: Fields = {}
     for control in controls(schema):
         if not (text := posted.get(control.field, "")).strip():
             continue

@@ -6,7 +6,7 @@ from inspect import isawaitable
 from urllib.parse import unquote
 
 from starlette.concurrency import run_in_threadpool
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from bt_decision.errors import BTError
@@ -60,6 +60,8 @@ class Guard:
             unread = [{"type": "http.request", "body": await self._body(request)}]
         except BTError as error:
             return await refusal(request, error)(scope, receive, send_guarded)
+        except ClientDisconnect:
+            return None
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from datetime import datetime
 from decimal import Decimal
 from importlib.resources import files
 from typing import Any
@@ -13,13 +12,12 @@ from markupsafe import Markup
 from bt_decision.analysis.explanation import wording
 from bt_decision.errors import InvalidInput
 from bt_decision.ledger import Report, reports
-from bt_decision.visualize import draw, ledger_traffic
+from bt_decision.visualize import draw, ledger_traffic, report_charts
 from bt_decision.visualize.console import listing
 from bt_decision.visualize.console.asking import Id, Reader
 from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import page
 from bt_decision.visualize.console.sight import Sight
-from bt_decision.visualize.ledger_pages import report_charts
 
 router = APIRouter(include_in_schema=False)
 
@@ -33,10 +31,10 @@ def flows(request: Request, sight: Reader) -> Response:
     engine = sight.engine
     served = {version: flow.name for version, flow in engine._runner.catalog.given.items()}
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    first: dict[str, datetime] = {}
+    first: dict[str, Any] = {}
     for version, status, count, started in engine.sql(_COUNTS).fetchall():
         counts[version][status] = count
-        first[version] = min(started, first.get(version, started))
+        first[version] = min(started, first.setdefault(version, started))
     names = dict(engine._journal.versions()) | served
     by_name = defaultdict(list)
     unused = [version for version in names if version not in first]

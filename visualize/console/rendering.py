@@ -90,7 +90,7 @@ def redirect(request: Request, *parts: str, **query: object) -> Response:
 
 
 def cookie_name(request: Request, what: str) -> str:
-    """Browsers share cookies among a host's ports, and two consoles must not sign each other out."""
+    """A host's ports share their cookies, and two consoles must not sign each other out."""
     port = request.headers.get("host", "").rpartition(":")[2]
     return f"btd_{what}_{port}" if port.isdecimal() else f"btd_{what}"
 

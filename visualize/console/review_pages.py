@@ -1,6 +1,6 @@
 """The inbox, and the page on which a person answers a gate."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
@@ -24,7 +24,7 @@ def inbox(request: Request, sight: Visitor, all: bool = False, after: str = "") 
     everyones = all or not user.may("answer")
     if everyones:
         sight.need("read")
-    whose = {} if everyones else {"role": user.roles, "by": user.name}
+    whose: dict[str, Any] = {} if everyones else {"role": user.roles, "by": user.name}
     waits = listing.waits(sight, after, kind="human", **whose)
     return page(request, "inbox", waits=waits, everyones=everyones, later=bool(after))
 

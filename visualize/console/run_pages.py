@@ -78,7 +78,8 @@ def timeline(request: Request, sight: Reader, run_id: Id, step: int | None = Non
     if not 1 <= number <= len(steps):
         raise InvalidInput(f'Run "{run_id}" has the steps 1 to {len(steps)}.')
     then = sight.engine.history(run_id)[steps[number - 1]["seq"]].state
-    sight.strip(then, sight.sealed(past.state))
+    if sight.sealed(past.state):
+        sight.strip(then, sight.sealed(then))
     return page(
         request,
         "timeline",

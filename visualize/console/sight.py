@@ -12,6 +12,7 @@ from msgspec import structs
 
 from bt_decision.analysis.explanation import History, Moment
 from bt_decision.analysis.explanation.history import Place, item_of
+from bt_decision.core.node import Node
 from bt_decision.core.state import FINISHED, RunState
 from bt_decision.engine import Engine
 from bt_decision.engine.arguments import run_of
@@ -49,6 +50,10 @@ class Sight:
         if not sealed:
             return history
         self.strip(history.state, sealed)
+        if len({program for _, program in history.steps}) > 1:
+            # In an earlier version of the flow, the same gate may have had another path.
+            names = {node.name for node in history.state.program.nodes if _is_among(node, sealed)}
+            sealed |= {m.place for m in history.moments() if m.node and m.node.name in names}
         steps = {m.step for m in history.moments() if self._is_vote(sealed, m)}
         return replace(history, withheld=partial(self._withholds, sealed, steps))
 
@@ -98,3 +103,7 @@ class Sight:
             "node.waiting",
         )
         return self._is_vote(sealed, moment) or (is_bare_tick and moment.step in steps)
+
+
+def _is_among(node: Node, places: set[Place]) -> bool:
+    return any(path == node.path for path, _ in places)

@@ -81,7 +81,7 @@ class Users:
         *,
         replace: bool = False,
     ) -> str:
-        """Returns the user's token, which cannot be shown again. `replace` ends all earlier keys."""
+        """Returns their token, which cannot be shown again. `replace` ends all earlier keys."""
         user = User(name, roles, rights)
         who, token = person(user.name), _new_key()
         row = who, user.name, json.dumps(user.roles), json.dumps(user.rights)

@@ -125,6 +125,7 @@ def _went_on(story: Story, moment: Moment) -> None:
 
 @_tells("flow.migrated")
 def _migrated(story: Story, moment: Moment) -> None:
+    story.migrate(moment.program)
     what = f"moved to version {moment.program.version[:8]}"
     story.add(moment, "operation", what, signed(moment.payload))
 

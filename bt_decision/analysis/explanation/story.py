@@ -7,7 +7,9 @@ from typing import Any
 from bt_decision.analysis.explanation import wording
 from bt_decision.analysis.explanation.history import History, Moment, Place, cited
 from bt_decision.analysis.explanation.model import Entry
+from bt_decision.core.migration import counterparts
 from bt_decision.core.node import Node
+from bt_decision.core.program import Program
 from bt_decision.core.values import Fields
 
 # What a restart makes the run work out again, and of that, what may turn out to stand.
@@ -21,7 +23,7 @@ def label(node: Node, item: tuple[int, ...]) -> str:
 
 class Story:
     def __init__(self, history: History) -> None:
-        self.history = history
+        self.history, self.program = history, history.steps[0][1]
         self.entries: list[Entry] = []
         # The paths visited since the run last started from its root.
         self.reached: set[str] = set()
@@ -74,6 +76,20 @@ class Story:
     def after(self, moment: Moment) -> str:
         opened = self.opened.get(moment.place)
         return f" after {wording.duration(moment.at - opened[0])}" if opened else ""
+
+    def migrate(self, new: Program) -> None:
+        """Follow each node that has moved to its new path, so that what it did still counts."""
+        moved: dict[str | None, str] = {
+            node.path: other.path for node, other in counterparts(self.program, new).items()
+        }
+        for entry in self.entries:
+            entry.path = moved.get(entry.path, entry.path)
+        by_place: dict[Place, Any]
+        for by_place in (self.in_doubt, self.answers, self.opened):
+            kept = {(moved[path], item): v for (path, item), v in by_place.items() if path in moved}
+            by_place.clear()
+            by_place.update(kept)
+        self.program = new
 
     def restart(self) -> None:
         for entry in self.current:

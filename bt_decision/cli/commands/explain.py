@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
+from bt_decision.cli.app import DEFAULT_STORE, JsonOption, RunArgument, StoreOption, app
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import print_json, print_table, print_text
 
 if TYPE_CHECKING:
     from bt_decision.engine import Engine
 
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 MarkdownOption = Annotated[bool, typer.Option("--markdown", help="Print Markdown.")]
 
 
