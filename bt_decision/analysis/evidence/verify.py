@@ -52,8 +52,10 @@ def verify(
         findings += (Finding("ledger", text.rstrip(".")) for text in check_ledger(size))
         findings += islice(_replays(journal), LISTED) if replaying else ()
     if anchor is not None and not findings:
-        covered = "all" if anchor.size == size else f"the first {anchor.size:,}"
-        notes.append(f"The anchor holds: {covered} of them are as they were, and none is missing.")
+        covered = (
+            "the steps" if anchor.size == size else f"the first {counted(anchor.size, 'step')}"
+        )
+        notes.append(f"The anchor holds: nothing is changed or missing in {covered}.")
     if replaying and not findings:
         notes.append("Every run that has its data replays exactly.")
     return Verification(
