@@ -48,6 +48,13 @@ def test_a_rule_that_gave_the_outcome_is_decisive(engine):
     assert told.decided_by == []
 
 
+def test_feedback_is_shown_on_its_rule(engine):
+    engine.start("credit", {"amount": 100, "months": 70}, id="R")
+    engine.feedback("R", by="chi", text="Too strict")
+    last = engine.explain("R").entries[-1]
+    assert (last.text, last.detail) == ("too risky: feedback", 'chi: "Too strict"')
+
+
 def test_an_effect_is_shown_with_its_arguments_and_result(engine):
     engine.start("credit", {"amount": 1_000, "months": 7}, id="R")
     paid = engine.explain("R").entries[-1]

@@ -33,6 +33,7 @@ _PLAIN = {
     "notice.failed": ("notice", "notice failed"),
     "flow.retried": ("operation", "retried"),
     "flow.cancelled": ("cancellation", "cancelled"),
+    "rule.feedback": ("feedback", "feedback"),
     "run.erased": ("erasure", "erased"),
 }
 
@@ -50,7 +51,7 @@ def _tells(*types: str) -> Callable[[Teller], Teller]:
 
 def signed(payload: Fields) -> str:
     """Who, and in their words why."""
-    reason = payload.get("reason")
+    reason = payload.get("reason") or payload.get("text")
     return ": ".join(filter(None, [payload.get("by"), reason and wording.quoted(reason)]))
 
 

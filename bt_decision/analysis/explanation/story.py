@@ -84,9 +84,11 @@ class Story:
         }
         for entry in self.entries:
             entry.path = moved.get(entry.path, entry.path)
-        by_place: dict[Place, Any]
-        for by_place in (self.in_doubt, self.answers, self.opened):
-            kept = {(moved[path], item): v for (path, item), v in by_place.items() if path in moved}
+        tables: list[dict[Place, Any]] = [self.in_doubt, self.answers, self.opened]
+        for by_place in tables:
+            kept: dict[Place, Any] = {
+                (moved[path], item): v for (path, item), v in by_place.items() if path in moved
+            }
             by_place.clear()
             by_place.update(kept)
         self.program = new
