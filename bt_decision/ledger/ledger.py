@@ -77,7 +77,7 @@ class Ledger:
         """Replace the ledger with a new one, made from the journal."""
         self._opened().sync(QUERY_SECONDS, anew=True)
 
-    def verify(self, upto: int = 0) -> list[str]:
+    def verify(self) -> list[str]:
         """A sentence for each table or definition that differs from what the journal gives."""
         from bt_decision.ledger import storage, verification
 

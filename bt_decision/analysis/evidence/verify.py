@@ -24,7 +24,7 @@ _NO_ANCHOR = (
 
 def verify(
     journal: Journal,
-    check_ledger: Callable[[int], Iterable[str]],
+    check_ledger: Callable[[], Iterable[str]],
     anchor: Anchor | None,
     *,
     replaying: bool = False,
@@ -49,7 +49,7 @@ def verify(
     if findings:
         notes.append("The ledger was not checked, since it is checked against the journal.")
     else:
-        findings += (Finding("ledger", text.rstrip(".")) for text in check_ledger(size))
+        findings += (Finding("ledger", text.rstrip(".")) for text in check_ledger())
         findings += islice(_replays(journal), LISTED) if replaying else ()
     if anchor is not None and not findings:
         covered = (
