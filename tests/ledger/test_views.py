@@ -1,3 +1,4 @@
+import re
 from collections import Counter
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from bt_decision import Engine, Flow
+from bt_decision.core.events import TYPES
 from bt_decision.nodes import Condition, Decide, Finding, Signal, sequence
 from tests.ledger.support import assert_same_events, flow
 from tests.promises.machine import Calls, RichCalls, explore
@@ -256,3 +258,7 @@ class RichFlow(Compared, RichCalls):
 def test_the_views_agree_with_the_engine_on_random_flows():
     explore(AnyFlow, 6, derandomize=True)
     explore(RichFlow, 8, derandomize=True)
+
+
+def test_every_event_code_has_the_form_that_the_views_split_trails_by():
+    assert all(re.fullmatch("[a-z]|[A-Z]{2}", code) for code in TYPES)

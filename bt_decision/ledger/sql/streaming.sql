@@ -63,7 +63,9 @@ SELECT DISTINCT reference FROM cited ANTI JOIN stored.snapshots USING (reference
 
 -- name: append
 INSERT INTO stored.steps
-SELECT position, run_id, step, ts, version, ticks, events, trail, payloads FROM batch;
+SELECT position, run_id, step, ts, version, ticks, events, trail,
+       to_base64(unhex(md5(version || trail)))[:12], payloads
+FROM batch;
 
 CREATE OR REPLACE TEMP TABLE latest AS
 SELECT run_id, version, status, proposed, first_step, finished_at

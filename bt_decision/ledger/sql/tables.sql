@@ -28,10 +28,12 @@ CREATE TABLE stored.snapshots (reference VARCHAR, content VARCHAR);
 CREATE TABLE stored.citations (run_id VARCHAR, reference VARCHAR);
 
 -- `payloads` has an entry for each upper-case code in the trail, and is NULL once erased.
+-- `shape` is a short digest of the version and the trail, which many steps share.
 CREATE TABLE stored.steps (
     position BIGINT, run_id VARCHAR, step INTEGER, ts TIMESTAMPTZ,
     version VARCHAR USING COMPRESSION dict_fsst, ticks INTEGER, events INTEGER,
-    trail VARCHAR USING COMPRESSION dict_fsst, payloads VARCHAR[]
+    trail VARCHAR USING COMPRESSION dict_fsst, shape VARCHAR USING COMPRESSION dict_fsst,
+    payloads VARCHAR[]
 );
 
 -- `position` is that of the run's first step.

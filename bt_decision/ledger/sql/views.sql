@@ -9,36 +9,44 @@ CREATE MACRO stored.filled(text, large) AS (
 
 CREATE MACRO stored.hours(since, until) AS (epoch_us(until) - epoch_us(since)) / 3.6e9;
 
--- Many steps share a trail, so each distinct one is split into its events only once.
+-- Each distinct trail is split into its events only once. core/events.py describes trails: a code
+-- is one small letter, or two capitals if it takes the next payload. `payload` is that one's index.
 CREATE VIEW stored.trails AS
 WITH split AS (
-    SELECT version, trail, string_split(rtrim(trail, ' |'), ' ') AS tokens
-    FROM (SELECT DISTINCT version, trail FROM stored.steps)
+    SELECT shape, version, string_split(rtrim(replace(trail, '|', '')), ' ') AS tokens,
+           range(1, len(tokens) + 1) AS places,
+           list_where(places, [token < 'a' FOR token IN tokens]) AS with_payload,
+           with_payload || list_where(places, [token >= 'a' FOR token IN tokens]) AS payloads_first,
+           flatten(list_transform(
+               string_split(trail, ' '),
+               lambda token, place: repeat([place], strlen(token) - strlen(replace(token, '|', '')))
+           )) AS tick_starts
+    FROM (
+        SELECT shape, any_value(version) AS version, any_value(trail) AS trail
+        FROM stored.steps GROUP BY shape
+    )
 ), tokens AS (
-    SELECT version, trail, unnest(tokens) AS token, unnest(range(len(tokens))) AS place FROM split
+    SELECT shape, version, tick_starts, unnest(payloads_first) AS nth,
+           unnest(list_select(tokens, payloads_first)) AS token,
+           unnest(range(1, len(with_payload) + 1)) AS payload
+    FROM split
 ), parsed AS (
-    SELECT version, trail, place, length(token) - length(ltrim(token, '|')) AS new_ticks,
-           trim(token, '|/0123456789') AS code,
-           string_split(ltrim(token, '|' || code), '/') AS slot
-    FROM tokens
-), counted AS (
-    SELECT version, trail, code, place::INTEGER AS place, try_cast(slot[1] AS INTEGER) AS number,
-           slot[2:]::INTEGER[] AS item, (sum(new_ticks) OVER so_far)::INTEGER AS ticks,
-           CASE WHEN code < 'a' THEN sum((code < 'a')::INTEGER) OVER so_far END::INTEGER AS payload
-    FROM parsed
-    WINDOW so_far AS (PARTITION BY version, trail ORDER BY place ROWS UNBOUNDED PRECEDING)
+    SELECT shape, version, type, (nth - 1)::INTEGER AS place, payload,
+           len([start FOR start IN tick_starts IF start <= nth])::INTEGER AS ticks,
+           try_cast(split_part(token[strlen(code) + 1:], '/', 1) AS INTEGER) AS number,
+           string_split(token, '/')[2:]::INTEGER[] AS item
+    FROM tokens JOIN stored.event_types ON code = left(token, CASE WHEN payload IS NULL THEN 1 ELSE 2 END)
 )
-FROM counted
-JOIN stored.event_types USING (code)
+FROM parsed
 JOIN (SELECT version, flow, large_params FROM stored.flows) USING (version)
 LEFT JOIN stored.nodes USING (version, number);
 
 -- Every event, with large values still as references in `data`.
 CREATE VIEW stored.events AS
 SELECT run_id, events + place AS seq, steps.ticks + trails.ticks AS tick, ts, type, node, path,
-       item, step, flow, version, number, kind, boundary, settings, large_params,
+       item, step, flow, trails.version, number, kind, boundary, settings, large_params,
        payloads[payload] AS data
-FROM stored.steps JOIN stored.trails USING (version, trail);
+FROM stored.steps JOIN stored.trails USING (shape);
 
 CREATE VIEW stored.run_snapshots AS
 SELECT run_id, list({reference: reference, content: content}) AS snapshots
@@ -97,13 +105,13 @@ FROM stored.whole_events
 WHERE type IN ('condition.met', 'condition.not_met', 'boundary.triggered');
 
 CREATE VIEW comparisons AS
-SELECT run_id, events + place AS seq, ts, flow, version, node, path, item, fact,
+SELECT run_id, events + place AS seq, ts, flow, steps.version, node, path, item, fact,
        try_cast(payloads[payload] ->> pointer AS DOUBLE) AS value, operator, threshold
 FROM stored.steps
 JOIN (
     FROM stored.trails JOIN stored.limits USING (version, number)
     WHERE type IN ('condition.met', 'condition.not_met', 'boundary.triggered')
-) USING (version, trail);
+) USING (shape);
 
 CREATE VIEW boundaries AS
 SELECT run_id, seq, ts, flow, version, node, path, item, settings ->> 'when' AS expression,
