@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import import_module
-from types import MappingProxyType
 from typing import Any
 
 from py_trees.behaviour import Behaviour
@@ -18,10 +17,32 @@ from bt_decision.core.record import Step, read_head, read_payload
 from bt_decision.core.state import OpenWait, RunState, cited_snapshots
 from bt_decision.core.ticking import describe_error
 from bt_decision.core.times import to_datetime
-from bt_decision.core.values import PLAIN, Fields, encode, plain, snapshot_id
+from bt_decision.core.values import Fields, encode, plain, snapshot_id
 from bt_decision.flow.tree import grow_tree
 from bt_decision.nodes import assignment
 from bt_decision.nodes.gate import HumanGate
+
+
+class _Values(Mapping[str, Any]):
+    """Frozen values, each thawed when it is asked for."""
+
+    def __init__(self, run: RunState, frozen: Fields) -> None:
+        self._run, self._frozen = run, frozen
+
+    def __getitem__(self, key: str) -> Any:
+        return self._run.thaw(self._frozen[key])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._frozen)
+
+    def __len__(self) -> int:
+        return len(self._frozen)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __deepcopy__(self, memo: object) -> dict[str, Any]:
+        return dict(self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,9 +174,7 @@ class Run:
     @property
     def blackboard(self) -> Mapping[str, Any]:
         """The input's fields and every stored value."""
-        state = self.state
-        board = state.board.items()
-        return MappingProxyType({k: v if type(v) in PLAIN else state.thaw(v) for k, v in board})
+        return _Values(self.state, self.state.board)
 
     @property
     def snapshot(self) -> str:
@@ -201,6 +220,9 @@ def public_wait(run: RunState, wait: OpenWait) -> Wait:
     node, detail = run.program.at(wait.slot), wait.detail
     groups = detail.get("groups", ())
     facts = facts_shown(run, wait) if groups else {}
+    if run.cites_snapshots:  # The wait may outlive its engine.
+        for name in cited_snapshots(encode(facts)):
+            run.snapshot(name)
     return Wait(
         id=run.wait_id(wait),
         run_id=run.id,
@@ -215,7 +237,7 @@ def public_wait(run: RunState, wait: OpenWait) -> Wait:
         roles=tuple(dict.fromkeys(role for group in groups for role in group["roles"])),
         reviewers=tuple(dict.fromkeys(name for group in groups for name in group["reviewers"])),
         voters=tuple(voter for voter, _ in detail.get("votes", ())),
-        facts={name: run.thaw(value) for name, value in facts.items()},
+        facts=_Values(run, facts),
         seen=digest_of_facts(run, facts) if groups else None,
         args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
         idempotency_key=detail.get("key") if "args" in detail else None,

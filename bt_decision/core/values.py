@@ -255,6 +255,8 @@ def thaw(
     decimal: type[Decimal] = Decimal,
 ) -> Any:
     """A fresh Python value. Without its class, a model is a Record and an enum is its value."""
+    if type(frozen) is list and PLAIN.issuperset(map(type, frozen)):
+        return frozen.copy()
     if type(frozen) is list:
         mark, items = split_marked(frozen)
         values = [thaw(item, types, snapshot, decimal) for item in items]

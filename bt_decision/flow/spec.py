@@ -1,6 +1,7 @@
 """The spec: a flow as JSON data. Every Flow is built from one, whether it began as code or not."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 from typing import Any, Literal
 
 import msgspec
@@ -51,6 +52,7 @@ class FlowSpec(Struct, kw_only=True, forbid_unknown_fields=True):
     always: Branch = None
 
 
+_fields = cache(fields)
 _FLOW_BRANCHES = ("root", "on", "always")
 
 
@@ -106,7 +108,7 @@ class _Walk:
 
     def data(self, spec: Any, branches: tuple[str, ...], depth: int, kind: str) -> Fields:
         data = {}
-        for field in fields(spec):
+        for field in _fields(type(spec)):
             value = getattr(spec, field.name)
             default = field.default_factory() if callable(field.default_factory) else field.default
             if field.name in branches or (value == default and field.name != "format"):
@@ -139,7 +141,7 @@ class _Walk:
 
     def grow(self, spec: Any, branches: tuple[str, ...], depth: int) -> Any:
         built = {}
-        for field in fields(spec):
+        for field in _fields(type(spec)):
             value = getattr(spec, field.name)
             if field.name in branches and (value is not None or field.required):
                 if field.type is Branch:
