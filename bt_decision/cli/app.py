@@ -27,6 +27,7 @@ _SECTIONS = {
     "Assign": "claim renew release reassign",
     "Operate": "worker serve user sweep errors retry settle cancel",
     "Change a flow": "flow diff log check prove simulate what-if stranded migrate",
+    "Remember": "rules feedback search",
     "Audit": "verify anchor receipt replay erase",
     "Keep a store": "backup rebuild copy",
 }

@@ -1,6 +1,7 @@
 """The flow versions that an engine knows: those it was given, and those rebuilt from the store."""
 
 from functools import lru_cache
+from threading import Lock
 
 from blake3 import blake3
 
@@ -15,6 +16,7 @@ class Catalog:
         self.given: dict[str, Flow] = {}
         # Versions whose spec this engine knows to be in the journal.
         self.saved: set[str] = set()
+        self._adding = Lock()
         self._rebuilt = lru_cache(maxsize=256)(self._rebuild)
 
     def add(self, flow: Flow | str) -> Flow:
@@ -23,9 +25,10 @@ class Catalog:
         if not isinstance(flow, Flow):
             raise InvalidInput(f"{flow!r:.80} is not a Flow.")
         if self.given.get(flow.version) is not flow:
-            self.given = {v: f for v, f in self.given.items() if v != flow.version}
-            self.given[flow.version] = flow
-            self._rebuilt.cache_clear()
+            with self._adding:  # Replaced whole, since other threads read it without a lock.
+                others = {v: f for v, f in self.given.items() if v != flow.version}
+                self.given = others | {flow.version: flow}
+                self._rebuilt.cache_clear()
         return flow
 
     def version(self, version: str) -> Flow:

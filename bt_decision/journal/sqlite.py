@@ -83,7 +83,7 @@ class SQLiteJournal(Journal):
         try:
             with self._lock:
                 return self._db.execute(query, params).fetchall()
-        except sqlite3.Error as error:
+        except (sqlite3.Error, UnicodeDecodeError) as error:  # The latter from a damaged file.
             raise self._explained(error) from None
 
     def write(self, statements: Sequence[Statement]) -> None:
