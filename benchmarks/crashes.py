@@ -26,8 +26,9 @@ from random import Random
 from pydantic import BaseModel
 
 from bt_decision import Engine, Flow, Run, Wait
+from bt_decision.engine.runner import Runner
 from bt_decision.errors import UnknownRun, WaitClosed
-from bt_decision.journal import Commit, Journal, is_url
+from bt_decision.journal import Commit, is_url
 from bt_decision.nodes import Action, AsyncAction, HumanGate, Sleep, WaitEvent, parallel, sequence
 
 RACERS = 4
@@ -135,19 +136,19 @@ def die() -> None:
 
 def at_commit(number: int, moment: str, then: Callable[[], None]) -> None:
     """In this process, call `then` just "before" or just "after" the commit with this number."""
-    commits, real = count(1), Journal.commit
+    commits, real = count(1), Runner.commit
 
-    def commit(journal: Journal, steps: Commit) -> None:
+    def commit(runner: Runner, steps: Commit) -> None:
         is_the_one = next(commits) == number
         if is_the_one and moment == "before":
             then()
         try:
-            real(journal, steps)
+            real(runner, steps)
         finally:
             if is_the_one and moment == "after":
                 then()
 
-    Journal.commit = commit  # type: ignore[method-assign, assignment]
+    Runner.commit = commit  # type: ignore[method-assign, assignment]
 
 
 def kill_at_each_commit(world: World) -> int:
