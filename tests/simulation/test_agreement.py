@@ -12,11 +12,12 @@ from itertools import count, product
 from random import Random
 from unittest.mock import patch
 
+import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import run_state_machine_as_test
 
-from bt_decision import Engine, simulate
+from bt_decision import Engine, simulate, trees
 from bt_decision.analysis.simulation import Answer, Person, Service, simulator
 from tests.promises.machine import Calls, RichCalls
 from tests.random_flows import ROLES, build, sources
@@ -37,23 +38,24 @@ ACTIONS = {
 
 
 def random_models(flow, random):
-    def option(a, random):
-        return "approve" if a > 1 or random.random() < 0.5 else "reject"
+    def chooser(options):
+        return lambda a, random: options[0 if a > 1 or random.random() < 0.5 else 1]
 
     models = {}
     for node in flow.program.nodes:
         delay = random.choice(("0s", "0s", "30m", "2h", "3h", ("0s", "4h"), ("0s", "70m")))
         if node.kind in ("HumanGate", "SignOff"):
             options = node.spec.options
-            answers = random.choice(("approve", options[::-1], dict.fromkeys(options, 1), option))
+            choices = options[0], options[::-1], dict.fromkeys(options, 1), chooser(options)
+            answers = random.choice(choices)
             models[node.path] = Person(answers, delay=delay, silent=random.choice((0, 0, 0.3)))
         elif node.has_effect or node.kind == "WaitEvent":
             result = random.choice((1, {"n": 2}, lambda a, b: a if b else True))
             fails = random.choice((0, 0, 0.4)) if node.has_effect else 0
             models[node.path] = Service(result, delay=delay, fails=fails)
         elif node.kind == "Signal" and random.random() < 0.3:
-            kind = node.calls["fn"].function.value_type
-            stand_in = {int: lambda random: random.randrange(4), float: lambda a: a / 2}[kind]
+            is_whole = node.calls["fn"].function.value_type is int
+            stand_in = (lambda random: random.randrange(4)) if is_whole else lambda a: a / 2
             models[node.path] = Service(stand_in, fails=random.choice((0, 0.3)))
         elif node.kind == "Condition" and random.random() < 0.2:
             models[node.path] = Service({"b": 2}, delay=delay)
@@ -85,12 +87,22 @@ def test_the_shortcut_ends_every_case_as_the_plain_step_does(examples=40, number
 
     @seed(number)
     @settings(max_examples=examples, deadline=None)
-    @given(sources(racing_signals=True) | sources(without=UNTRACED), st.integers(0, 10**6))
+    @given(
+        sources(racing_signals=True, agents=True) | sources(without=UNTRACED), st.integers(0, 10**6)
+    )
     def compare(source, draw):
         shares.append(compare_shortcut(source, Random(draw)))
 
     compare()
     assert sum(shares) / len(shares) > 0.3, "few cases took the shortcut, so little was compared"
+
+
+@pytest.mark.parametrize("name", trees.names())
+def test_the_shortcut_agrees_with_the_plain_step_on_the_ready_made_trees(name):
+    tree = trees.load(name)
+    quick, _ = endings(tree.flow, tree.cases(150), None)
+    with patch.object(simulator, "_FEW", 151):
+        assert quick == endings(tree.flow, tree.cases(150), None)[0]
 
 
 def script(node, a, now):
@@ -153,6 +165,7 @@ def live(engine, clock, flow, case, run_id):
 def test_a_simulation_agrees_with_the_live_engine(examples=40, number=0):
     @seed(number)
     @settings(max_examples=examples, deadline=None)
+    # How often one sweep ticks a RUNNING leaf is up to the engine.
     @given(sources(without=("Countdown",)), st.sampled_from(CASES))
     def compare(source, case):
         flow, clock = build(source.replace("flaky", "act")), Clock()

@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from bt_decision.analysis.simulation.costs import Costs
-from bt_decision.analysis.simulation.tally import Spread, Tally
+from bt_decision.analysis.simulation.tally import TESTING, Spread, Tally
 from bt_decision.analysis.simulation.wording import Shown, amount, counted, line, span, table
 from bt_decision.core.times import MICROSECOND, to_datetime
 from bt_decision.core.values import Fields
@@ -163,7 +163,7 @@ class Summary(Figures):
         self.never_held = [
             node.path
             for node in nodes
-            if node in reached and hasattr(node.spec, "when") and not visits[node.number, "held"]
+            if node in reached and node.kind in TESTING and not visits[node.number, "held"]
         ]
 
     def to_dict(self) -> Fields:

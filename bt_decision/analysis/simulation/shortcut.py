@@ -20,6 +20,7 @@ from bt_decision.analysis.simulation.tracing import (
     Ask,
     Draw,
     Failed,
+    Found,
     Place,
     Test,
     TracedRun,
@@ -128,11 +129,15 @@ class Shortcut:
         return self._settle(probe.call, response.value)
 
     def _settle(self, call: Call, value: Any) -> Frozen:
-        """A signal's frozen value, or Failed."""
+        """A signal's frozen value, Found or Failed."""
         if type(coroutine := value) is CoroutineType:
             try:
                 value = invoke(lambda: coroutine, {})
             except Exception as error:
                 return Failed(describe(error))
         result = recorded(self._scratch, call, value)
-        return Failed(result["error"]) if "error" in result else result["value"]
+        if "error" in result:
+            return Failed(result["error"])
+        if call.node.spec.finding:
+            return Found(result["value"], result.get("confidence"), result.get("candidates", []))
+        return result["value"]

@@ -13,6 +13,7 @@ _STANDINGS = {
     events.NODE_FAILED: "failed",
     events.NODE_WAITING: "waiting",
 }
+TESTING = ("Condition", "Rule", "Boundary")
 _HELD = (events.CONDITION_MET, events.BOUNDARY_TRIGGERED)
 
 

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from bt_decision.analysis.simulation.playing import ModelRun, Stage
 from bt_decision.analysis.simulation.responders import Responder, Response
+from bt_decision.analysis.simulation.tally import TESTING
 from bt_decision.core.calls import Call
 from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
@@ -27,14 +28,20 @@ from bt_decision.nodes.decorators import StockDecorator
 LONGEST_TRACE = 5000
 # What these store is fixed by the replies on the path.
 _REPLYING = {"HumanGate", "SignOff", "Action", "AsyncAction", "WaitEvent", "StatusToBlackboard"}
-_TESTING = {"Condition", "Rule", "Boundary"}
 _BLIND = {"Decide", "Sleep", "Deadline", "Retry", "Constant", "AtLeast", "First"}
 
 
 class Told(NamedTuple):
-    """The value of the path's signal or reply with this number."""
+    """The value of the path's signal with this number, or one part of its finding."""
 
     number: int
+    part: str | None = None
+
+
+class Found(NamedTuple):
+    value: Frozen
+    confidence: float | None
+    candidates: Frozen
 
 
 class Fixed(NamedTuple):
@@ -169,7 +176,7 @@ class TracedRun(ModelRun):
             value = self.told.popleft()
             self._turns[call.node.slot] = turn + 1
             result: Fields = {"error": value.error} if type(value) is Failed else {"value": value}
-            result["args"] = args
+            result = (value._asdict() if type(value) is Found else result) | {"args": args}
         else:
             result = super().ask(frame, call, args)
         if self.is_tracing:
@@ -177,7 +184,8 @@ class TracedRun(ModelRun):
             keys = {*call.keys, *(_keys_of(responder) if responder else ())}
             self.is_tracing &= responder is None or _sees_only_keys(responder)
             self.record(Ask(call, args, self.place(keys), turn + 1, self._count), None)
-            self._signals[call.node.key or ""] = Told(self._count)
+            for part, key in vars(call.node)["parts"].items():
+                self._signals[key] = Told(self._count, part if call.node.spec.finding else None)
             self._count += 1
             if "error" in result:
                 self.abandon()
@@ -243,7 +251,7 @@ def instrumented(flow: Flow) -> Flow:
         if not _is_understood(node):
             node.call = partial(_give_up, node.call)
             continue
-        if node.kind in _TESTING:
+        if node.kind in TESTING:
             vars(node)["evaluate"] = partial(_evaluate, node, node.expressions[0].evaluate)
         if call := getattr(node, "work", None) or node.calls.get("fn"):
             vars(call)["gather"] = partial(_gather, call, call.gather)
@@ -254,10 +262,10 @@ def instrumented(flow: Flow) -> Flow:
 
 def _is_understood(node: Node) -> bool:
     if node.kind == "Signal":
-        return not node.spec.finding
+        return True
     if node.has_effect and node.expressions:  # Whether a claim is free depends on other cases.
         return False
-    known = node.kind in _REPLYING or node.kind in _TESTING or node.kind in _BLIND
+    known = node.kind in _REPLYING or node.kind in TESTING or node.kind in _BLIND
     return known or node.is_stock or isinstance(node, StockDecorator)
 
 

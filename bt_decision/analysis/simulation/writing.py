@@ -172,7 +172,7 @@ class Writer:
             return self._constant(place.outcome if key == "outcome" else now)
         source = place.sources.get(key)
         if isinstance(source, Told):
-            return f"t{source.number}"
+            return f"t{source.number}{f'.{source.part}' if source.part else ''}"
         return self._constant(source and source.value)
 
     def _site(self, probe: Test | Ask | Draw) -> str:
@@ -196,7 +196,7 @@ class Writer:
             if not self._is_plain(keys[name], value, probe.place, plain):
                 value = f"{value} if type({value}) in PLAIN else thaw({value})"
             arguments.append(f"{name}={value}")
-        declared = getattr(function, "value_type", Any)
+        declared = None if call.node.spec.finding else getattr(function, "value_type", Any)
         kind = declared.__name__ if isinstance(declared, type) and declared in PLAIN else None
         is_final = _is_simple(told, kind) if kind or declared is Any else "False"
         say(
