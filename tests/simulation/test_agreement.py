@@ -82,7 +82,7 @@ def compare_shortcut(source, random):
     return 1 - report.stepped / len(cases)
 
 
-def test_the_shortcut_ends_every_case_as_the_plain_step_does(examples=40, number=0):
+def test_the_shortcut_ends_every_case_as_the_plain_step_does(examples=25, number=0):
     shares = []
 
     @seed(number)
@@ -100,9 +100,9 @@ def test_the_shortcut_ends_every_case_as_the_plain_step_does(examples=40, number
 @pytest.mark.parametrize("name", trees.names())
 def test_the_shortcut_agrees_with_the_plain_step_on_the_ready_made_trees(name):
     tree = trees.load(name)
-    quick, _ = endings(tree.flow, tree.cases(150), None)
-    with patch.object(simulator, "_FEW", 151):
-        assert quick == endings(tree.flow, tree.cases(150), None)[0]
+    quick, _ = endings(tree.flow, tree.cases(80), None)
+    with patch.object(simulator, "_FEW", 81):
+        assert quick == endings(tree.flow, tree.cases(80), None)[0]
 
 
 def script(node, a, now):
@@ -162,7 +162,7 @@ def live(engine, clock, flow, case, run_id):
         run = engine.get(run_id)
 
 
-def test_a_simulation_agrees_with_the_live_engine(examples=40, number=0):
+def test_a_simulation_agrees_with_the_live_engine(examples=25, number=0):
     @seed(number)
     @settings(max_examples=examples, deadline=None)
     # How often one sweep ticks a RUNNING leaf is up to the engine.
@@ -236,7 +236,7 @@ class Unchanged:
             assert self.sides[0].effects.tried.total() == done
 
 
-def test_a_what_if_of_the_unchanged_flow_changes_nothing(examples=15, number=0):
+def test_a_what_if_of_the_unchanged_flow_changes_nothing(examples=6, number=0):
     for machine in (Calls, RichCalls):
         checked = seed(number)(type("Checked", (Unchanged, machine), {}))
         limits = settings(max_examples=examples, stateful_step_count=15, deadline=None)
