@@ -59,9 +59,10 @@ def _awaited(result: Any) -> Any:
     return _schedule(finish()).result()
 
 
-def describe(error: BaseException) -> str:
+def describe(error: BaseException, run: RunState | None = None, call: Call | None = None) -> str:
     """An exception as text for the record. Its traceback goes to the log, at level INFO."""
-    log.info("A flow's function raised an exception.", exc_info=error)
+    who = f'Run "{run.id}": {call.node.title}' if run and call else "A flow's function"
+    log.info("%s raised an exception.", who, exc_info=error)
     text = str(error) if type(error) is InvalidInput else f"{type(error).__name__}: {error}"
     return text[:2000].encode(errors="replace").decode().removesuffix(": ")
 
@@ -89,7 +90,7 @@ class LiveWorld:
             value = _awaited(value)
             return {"args": args, **function.record(run, call.node.key or "", value)}
         except Exception as error:
-            return {"args": args, "error": describe(error), "code": function.digest}
+            return {"args": args, "error": describe(error, run, call), "code": function.digest}
 
     def ask_together(self, requests: dict[str, Request]) -> Iterable[tuple[str, Fields]]:
         run = next(iter(requests.values())).frame.run
@@ -126,4 +127,8 @@ def _result(request: Request, future: "Future[Any]") -> Fields:
             **call.function.record(frame.run, call.node.key or "", future.result()),
         }
     except Exception as error:
-        return {"args": args, "error": describe(error), "code": call.function.digest}
+        return {
+            "args": args,
+            "error": describe(error, frame.run, call),
+            "code": call.function.digest,
+        }

@@ -52,6 +52,12 @@ class Conflict(BTError):
     code = "conflict"
 
 
+class ErasedRun(Conflict):
+    """The run's data was erased, so nothing can be compared with it or added to it."""
+
+    code = "erased_run"
+
+
 class StaleFacts(Conflict):
     """The facts of a gate have changed since they were shown to the person who answers."""
 

@@ -272,12 +272,16 @@ def _what(node: Node, wait: OpenWait) -> str:
             return f"a change in {' or '.join(detail['changes']) or 'the run'}, for {name}"
         case "event":
             return f'the event "{detail["event"]}"'
+        case "timer" if "attempt" in detail:
+            return f"attempt {detail['attempt']} of {name}, after {detail['after']:.200}"
         case "timer":
             return f"the end of {node.title}"
         case "poll":
             return f"the next sweep, which ticks {name} again"
         case "code":
-            return f"a process that has {node.calls[detail['role']].spec.name}(), for {name}"
+            spec = node.calls[detail["role"]].spec
+            version = "" if spec.version is None else f' version "{spec.version}"'
+            return f"a process that has {spec.name}(){version}, for {name}"
         case "action":
             return f"{node.calls[detail['role']].spec.name}() to return, for {name}"
     return f"someone to settle whether {name} took effect"

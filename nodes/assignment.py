@@ -65,7 +65,9 @@ def describe(groups: Sequence[Fields]) -> str:
 def refusal(detail: Fields, by: str, roles: Sequence[str]) -> str | None:
     """Why this person cannot act on an open gate now, if they cannot."""
     if not includes(detail["groups"], by, roles):
-        return f"it is assigned to {describe(detail['groups'])}"
+        wants_role = any(one["roles"] for one in detail["groups"])
+        given = f", and they gave {', '.join(roles) or 'no role'}" if wants_role else ""
+        return f"it is assigned to {describe(detail['groups'])}{given}"
     if person(by) == detail.get("excluded"):
         return "whoever starts a run cannot answer it"
     if any(person(voter) == person(by) for voter, _ in detail.get("votes", ())):

@@ -74,7 +74,7 @@ class Retry(Node):
             due = run.now + min(round(self.backoff * spec.factor ** min(failed - 1, 100)), LONGEST)
             run.note(events.RETRY_SCHEDULED, slot, {"attempt": failed + 1, "due": to_iso(due)})
             if self.backoff:
-                frame.open_wait(slot, "timer", {}, due)
+                frame.open_wait(slot, "timer", {"attempt": failed + 1, "after": str(fault)}, due)
             else:
                 run.again = True
             return RUNNING

@@ -52,7 +52,9 @@ class Call:
             wanted = spec.keys.get(name, name)
             if name in supplied or (absent == "default" and scope.find(wanted) is None):
                 continue
-            key = scope.require(wanted, f"among the parameters of {spec.name}()")
+            key = scope.require(
+                wanted, "in args" if name in spec.keys else f"among the parameters of {spec.name}()"
+            )
             if key in program.params or key in RUN_NAMES:
                 self.constants.append((name, key))
             else:

@@ -48,6 +48,8 @@ class Expression:
             self.tree = ast.parse(f"({text}\n)", mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             problem = getattr(error, "msg", "it is nested too deeply")
+            if "'=='" in problem:
+                problem = "compare with ==, not with ="
             raise FlowError(f'"{text:.200}" is not a Python expression: {problem}.') from None
         compiler = _Compiler(text, scope)
         self.evaluate = compiler.compile(self.tree, test)
@@ -246,6 +248,9 @@ class _Compiler:
             if not isinstance(compare, ast.In | ast.NotIn):
                 self.check_literal(left, right, compare)
                 self.check_literal(right, left, compare)
+            elif isinstance(right, ast.Constant):
+                literal = repr(right.value)
+                raise self.refuse(f"{literal} is not a list", f" Write [{literal}], or use ==.")
             elif isinstance(right, ast.Tuple | ast.List | ast.Set):
                 for item in right.elts:
                     self.check_literal(left, item, ast.Eq())
@@ -297,7 +302,10 @@ class _Compiler:
                     raise self.refuse(f'"{fact.label}" does not exist', f" {error}") from None
                 self.facts.setdefault(fact, len(self.facts))
                 return fact
-        raise self.refuse(f'unknown name "{base.id}"', did_you_mean(base.id, self.scope.names()))
+        raise self.refuse(
+            f'unknown name "{base.id}"',
+            did_you_mean(base.id, [*self.scope.names(), "True", "False", "None"]),
+        )
 
     def find(self, name: str) -> str | None:
         if name.isascii():

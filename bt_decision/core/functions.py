@@ -68,7 +68,11 @@ class Function:
     def unfit_for(self, spec: FunctionSpec) -> str | None:
         """Why it cannot serve a spec, which may be that of an earlier flow version."""
         if self.spec.version != spec.version:
-            return f"it needs version {spec.version!r}, and the code has {self.spec.version!r}"
+            needed, given = (
+                "no version" if version is None else f"version {version!r}"
+                for version in (spec.version, self.spec.version)
+            )
+            return f"it needs {spec.name}() with {needed}, and the code has it with {given}"
         for name, absent in self.spec.parameters.items():
             if absent != "default" and name not in spec.parameters:
                 return f'{self.spec.name}() now needs "{name}", which that version does not pass'
@@ -107,7 +111,9 @@ def spec_of(function: Function | None) -> FunctionSpec | None:
 
 def _body(fn: Any) -> Any:
     if not callable(fn):
-        raise FlowError(f"{fn!r} is not a function.")
+        raise FlowError(
+            f"{fn!r:.60} is not a function. Pass the function itself, without calling it."
+        )
     while isinstance(fn, partial):
         fn = fn.func
     fn = inspect.unwrap(fn)

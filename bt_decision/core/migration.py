@@ -66,8 +66,12 @@ def plan(run: RunState, new: Program, new_input: Fields) -> tuple[Fields, Fields
             raise Conflict(
                 f"{action.title} has run, and the new version has no node that is surely the same"
             )
-    if any(wait.leased or wait.kind == "effect" for wait in run.waits.values()):
-        raise Conflict("an action is under way, or its effect is unknown")
+    for wait in run.waits.values():
+        if wait.kind == "effect":
+            raise Conflict(f"the effect of {old.at(wait.slot).title} is unknown")
+        if wait.leased:
+            holder = wait.detail.get("holder", "a process")
+            raise Conflict(f"{holder} is working on {old.at(wait.slot).title}")
 
     visited = {old.at(slot) for slot in run.marks()}
     changed = {key for key in old.inputs if not run.same(run.board.get(key), new_input.get(key))}

@@ -122,9 +122,11 @@ def _tick_until_still(frame: Frame, last_tick: int) -> bool:
     except Ended:
         return True
     except NeedsCode as need:
+        _close_code_waits(frame, need.slot)
         _hold(frame, need.slot, "code", {"role": need.call.role})
         return True
     except Fault as fault:
+        _close_code_waits(frame)
         stop(run, fault.slot or "0", str(fault))
         return False
     finally:
@@ -185,6 +187,13 @@ def _is_starved(run: RunState) -> bool:
     return all(
         "key" in detail and detail["key"] not in inputs for _, detail in run.lacking.values()
     )
+
+
+def _close_code_waits(frame: Frame, but: str | None = None) -> None:
+    """The tick was suspended again further on, so the code that it last stopped for has run."""
+    for key, wait in list(frame.run.waits.items()):
+        if wait.kind == "code" and key.endswith("?") and wait.slot != but:
+            frame.close_wait(key, "answered")
 
 
 def _hold(frame: Frame, slot: str, kind: str, detail: dict[str, object]) -> None:

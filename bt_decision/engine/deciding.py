@@ -14,7 +14,7 @@ from bt_decision.engine.arguments import identifier, names, new_run_id, prose, s
 from bt_decision.engine.runner import Cause
 from bt_decision.engine.starting import Started
 from bt_decision.engine.store import Store
-from bt_decision.errors import Conflict, InvalidInput, StaleFacts, StoreError
+from bt_decision.errors import Conflict, ErasedRun, InvalidInput, StaleFacts, StoreError
 from bt_decision.flow import Flow
 from bt_decision.flow.validation import revalidated, validate
 from bt_decision.run import Run, digest_of_facts, facts_shown
@@ -166,7 +166,7 @@ class Deciding(Store):
 
         def prepare(run: RunState) -> Cause | None:
             if run.erased:
-                raise Conflict(f'Run "{run.id}" is over, and its data was erased.')
+                raise ErasedRun(f'Run "{run.id}" is over, and its data was erased.')
             model = self._runner.catalog.version(run.program.version).input
             changes = corrections.differences(run, revalidated(model, run, facts))
             return ("facts", {"input": changes, **signed}) if changes else None

@@ -49,7 +49,9 @@ class Remembering(Store):
         rules = {node.path for node in program.nodes if node.kind == "Rule"}
         decided = [event.path for event in made if event.path in rules]
         if rule is None and not decided:
-            raise InvalidInput(f'No rule decided in run "{run_id}". Name the rule that is meant.')
+            raise InvalidInput(
+                f'No rule decided in run "{run_id}". Name the rule, with rule= or --rule.'
+            )
         node = program.find(rule or decided[-1] or "")
         if node.kind != "Rule":
             raise InvalidInput(f"{node.title} is not a Rule.")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from bt_decision.calling import LiveWorld, describe, invoke
 from bt_decision.core import limits, record
@@ -58,10 +59,13 @@ class Runner:
         return run
 
     def load(self, run_id: str) -> RunState:
+        if type(run_id) is not str and isinstance(run_id, int | UUID):  # As `start` takes it.
+            run_id = str(run_id)
         is_id = isinstance(run_id, str) and is_printable(run_id)
         steps = self.journal.recent_steps(run_id) if is_id else None
         if not steps:
-            raise UnknownRun(f"No run has the id {run_id!r:.300}.".replace("'", '"'))
+            shown = run_id if is_id else ascii(run_id)
+            raise UnknownRun(f'No run has the id "{shown:.300}".')
         return self.restore(steps)
 
     def new_commit(self, flow: Flow | None = None) -> Commit:
@@ -163,7 +167,7 @@ class Runner:
         try:
             value = invoke(function.fn, arguments)
         except Exception as error:
-            return "failure", given | {"error": describe(error)}
+            return "failure", given | {"error": describe(error, run, call)}
         if call.node.key is None or "about" in detail:
             return "result", given
         given["value"] = value

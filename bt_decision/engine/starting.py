@@ -18,7 +18,7 @@ from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import identifier, is_id, new_run_id
 from bt_decision.engine.runner import Cause, Runner, frozen_result
-from bt_decision.errors import BTError, Conflict, InvalidInput
+from bt_decision.errors import BTError, Conflict, ErasedRun, InvalidInput
 from bt_decision.flow import Flow
 from bt_decision.flow.validation import freeze_fields, validate
 from bt_decision.journal import Moved
@@ -114,7 +114,7 @@ def _require_same(runner: Runner, run: RunState, fields: Fields, first: record.S
     if name != run.program.name:
         raise Conflict(f'The id "{run.id}" is taken by a run of the flow "{name}".')
     if first.payload is None:
-        raise Conflict(f'The id "{run.id}" belongs to a run whose data was erased.')
+        raise ErasedRun(f'The id "{run.id}" belongs to a run whose data was erased.')
     earlier = record.read_payload(first.payload).events[0]["input"]
     # A field that only one version of the flow has says nothing about the case being another.
     differing = [

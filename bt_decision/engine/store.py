@@ -85,6 +85,6 @@ class Store:
     def events(self, run_id: str) -> list[Event]:
         """All that has happened in a run, in order."""
         run, catalog = self._runner.load(run_id), self._runner.catalog
-        steps = self._journal.steps(run_id)
+        steps = self._journal.steps(run.id)
         programs = [catalog.version(read_head(step.head).version).program for step in steps]
         return list(events_of(zip(steps, programs, strict=True), run))

@@ -96,7 +96,8 @@ class _Walk:
     def describe(self, behaviour: Any, depth: int) -> Fields:
         self.visit(depth)
         if not isinstance(behaviour, Behaviour):
-            raise FlowError(f'Flow "{self.flow}": {behaviour!r:.80} is not a node.')
+            remedy = " Wrap a function in an Action or a Signal." if callable(behaviour) else ""
+            raise FlowError(f'Flow "{self.flow}": {behaviour!r:.80} is not a node.{remedy}')
         try:
             node = adopt(behaviour)
         except FlowError as error:

@@ -170,6 +170,15 @@ def test_a_runs_tree_is_py_trees_own_with_its_statuses():
     assert "legal" in display.unicode_tree(tree)
 
 
+def test_a_wait_for_code_ends_once_the_code_has_run_even_if_it_raised(store):
+    flow = Flow("f", sequence("s", SignOff("go"), Signal("broken", lambda: 1 / 0)))
+    with Engine(store, flow) as full, Engine(store) as bare:
+        run = bare.answer(full.start(flow, {}, id=7).waits[0].id, "approve", by="ana")
+        assert [wait.kind for wait in run.waits] == ["code"]
+        full.sweep()
+        assert (full.get(7).status, full.get(7).waits, full.waits()) == ("error", [], [])
+
+
 def test_deciding_loads_neither_duckdb_nor_networkx():
     program = (
         "import sys; from bt_decision import Engine, Flow; import bt_decision.nodes;"
