@@ -9,6 +9,7 @@ from uuid import UUID
 from bt_decision.core import limits
 from bt_decision.core.values import Fields
 from bt_decision.errors import InvalidInput, UnknownWait
+from bt_decision.run import Run, Wait
 
 
 def new_run_id() -> str:
@@ -67,8 +68,16 @@ def signature(by: str | None, reason: str | None = None) -> Fields:
     return given if reason is None else given | {"reason": prose(reason, "A reason")}
 
 
+def refuse_object(given: object) -> None:
+    if isinstance(given, Run | Wait):
+        raise InvalidInput(
+            f"This takes an id and was given a {type(given).__name__}. Pass its .id."
+        )
+
+
 def run_of(wait_id: object) -> str:
     """A wait's id is its run's id, a colon and a number."""
+    refuse_object(wait_id)
     run_id, _, number = wait_id.rpartition(":") if isinstance(wait_id, str) else ("", "", "")
     if not run_id or not (number.isascii() and number.isdigit()):
         raise unknown_wait(wait_id)

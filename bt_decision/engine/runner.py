@@ -16,7 +16,7 @@ from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.times import to_micros
 from bt_decision.core.values import Fields, is_simple
-from bt_decision.engine.arguments import is_printable
+from bt_decision.engine.arguments import is_printable, refuse_object
 from bt_decision.engine.catalog import Catalog
 from bt_decision.engine.leases import Leases
 from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
@@ -64,6 +64,7 @@ class Runner:
         is_id = isinstance(run_id, str) and is_printable(run_id)
         steps = self.journal.recent_steps(run_id) if is_id else None
         if not steps:
+            refuse_object(run_id)
             shown = run_id if is_id else ascii(run_id)
             raise UnknownRun(f'No run has the id "{shown:.300}".')
         return self.restore(steps)
