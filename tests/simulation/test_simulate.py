@@ -310,7 +310,7 @@ import os
 from bt_decision import simulate
 from bt_decision.analysis.simulation import Person, workers
 from tests.simulation.flows import amounts, lending
-workers._WORTH_FORKING = workers._WORTH_SENDING = 0
+workers._WORTH_FORKING = workers._WORTH_SENDING = workers._COPYING = 0
 cases = amounts(*range(50, 40_000, 50))
 officer = Person({"approve": 1, "reject": 1}, delay=("1h", "3d"))
 one = simulate(lending(), cases, {"review": officer})

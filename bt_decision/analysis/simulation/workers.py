@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 _WORTH_FORKING = 0.1
 # Sending a case to a process costs a few microseconds, unless it is there already.
 _WORTH_SENDING = 15e-6
+# Reading an inherited case copies its page of memory, which can cost as much as deciding it.
+_COPYING = 1.5e-6
 _inherited: list[Any] = []
 
 
@@ -43,7 +45,9 @@ def share(
         yield result
         spent += took
         is_window = isinstance(batch.cases, Window)
-        pays = spent > _WORTH_FORKING and (is_window or took > _WORTH_SENDING * len(batch.ids))
+        each = took / len(batch.ids)
+        is_quicker = (each + _COPYING) / workers < each * 2 / 3
+        pays = spent > _WORTH_FORKING and (is_quicker if is_window else each > _WORTH_SENDING)
         # A fork copies no other thread, and would keep for ever any lock that one of them holds.
         can_fork = (
             threading.active_count() == 1 and "fork" in multiprocessing.get_all_start_methods()
