@@ -8,7 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection as Database
 from duckdb import StatementType
 
-from bt_decision.errors import QueryError
+from bt_decision.errors import QueryError, StoreError
 from bt_decision.ledger.result import Params, Result
 
 # A SELECT can hold a statement that writes, in its WITH.
@@ -24,6 +24,8 @@ def refusing() -> Iterator[None]:
         raise QueryError(
             "A query can read the ledger and no other file. To join other data, use `btd export`."
         ) from None
+    except duckdb.IOException as error:
+        raise StoreError(f"{error} If the ledger is damaged, run `btd rebuild`.") from None
     except (duckdb.Error, UnicodeError, OverflowError) as error:
         raise QueryError(f"The ledger cannot answer this query. {error}") from None
 

@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from uuid import uuid4
@@ -22,10 +22,10 @@ from bt_decision.ledger.scripts import literal
 FILE_NAME = "ledger.duckdb"
 # Beyond this, a query spills to the store's folder.
 MEMORY_LIMIT = "1GB"
-# The oldest format that compresses well, so that older clients can open the file too.
-_NEW_FILE = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 65536"
-# Small row groups are merged, and so compressed again, until they are this large.
-# DuckDB's log would only write all twice: what a crash loses is streamed again from the journal.
+# So that clients built on the DuckDB before ours can open the file too.
+_NEW_FILE = "STORAGE_VERSION 'v1.5.0', BLOCK_SIZE 65536"
+# Small row groups are merged, and so compressed again, until they are this large. DuckDB's log is
+# not needed, since what a crash loses is streamed again from the journal.
 _WRITING = "ROW_GROUP_SIZE 8192, RECOVERY_MODE no_wal_writes"
 # Another program seldom lets go soon, so it gets this share of the time that a caller will wait.
 _PATIENCE_WITH_OTHERS = 1 / 30
@@ -73,50 +73,64 @@ class LedgerFile:
     def __init__(self, journal: Journal, folder: Path) -> None:
         self.journal, self.path = journal, folder / FILE_NAME
         self._lock = folder / "ledger.lock"
-        # It outlives each use of the file, since starting DuckDB costs as much as 1,000 runs do.
-        self._writer: Database | None = None
+        self._idle: dict[str, tuple[Database, Path]] = {}
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.close()
-            self._writer = None
+        while self._idle:
+            self._idle.popitem()[1][0].close()
 
     @contextmanager
     def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
         """The ledger with every step committed so far. If `sealed`, SQL can reach no other file."""
         wanted = source.last_position(self.journal)
-        while True:
-            with suppress(_Behind), self.as_it_is(seconds, _Behind) as db:
-                reached = streaming.progress(db)
-                if not reached or reached.position < wanted:
-                    raise _Behind
-                if streaming.mismatch(reached, self.journal):
-                    raise _Behind
-                if sealed:
-                    db.execute(_SEALED)
-                yield db
-                return
+        for is_last in (False, False, True):
+            with ExitStack() as held:
+                try:
+                    db = held.enter_context(self.as_it_is(seconds, sealed=sealed))
+                    reached = streaming.progress(db)
+                    problem = streaming.mismatch(reached, self.journal)
+                    if problem or not reached or reached.position < wanted:
+                        raise Unusable(f"{self.path} {problem or 'is behind'}. Run `btd rebuild`.")
+                except Unusable:
+                    if is_last:
+                        raise
+                else:
+                    yield db
+                    return
             self.sync(seconds)
-            wanted = min(wanted, source.last_position(self.journal))
 
     @contextmanager
-    def as_it_is(self, seconds: float, unusable: type[Exception] = Unusable) -> Iterator[Database]:
-        with (
-            turn(self._lock, seconds, writing=False),
-            self.scratch() as spill,
-            closing(_connect(spill)) as db,
-        ):
-            try:
-                with explained(self.path):
-                    self._attach(db, "READ_ONLY", seconds)
-            except Unusable as error:
-                raise unusable(str(error)) from None
+    def as_it_is(self, seconds: float, *, sealed: bool = False) -> Iterator[Database]:
+        role = "sealed" if sealed else "open"
+        with turn(self._lock, seconds, writing=False), self._instance(role) as (db, is_new):
+            self._attach(db, "READ_ONLY", seconds)
+            if sealed and is_new:
+                db.execute(_SEALED)
             yield db
+
+    @contextmanager
+    def _instance(self, role: str) -> Iterator[tuple[Database, bool]]:
+        """Starting DuckDB costs more than most queries do, so one for each role is kept."""
+        idle = self._idle.pop(role, None)
+        spill = idle[1] if idle else self._scratch_name()
+        db = idle[0] if idle else _connect(spill, alone=role == "writer")
+        try:
+            yield db, idle is None
+            db.execute(_LET_GO)
+        except BaseException:
+            db.close()
+            raise
+        # Its spill folder goes only when it closes, and must not outlast the turn.
+        if spill.exists() or self._idle.setdefault(role, (db, spill))[0] is not db:
+            db.close()
+
+    def _scratch_name(self) -> Path:
+        return self.path.with_name(_SCRATCH + uuid4().hex)
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         """The name of a private folder in the store, for as long as a turn lasts."""
-        folder = self.path.with_name(_SCRATCH + uuid4().hex)
+        folder = self._scratch_name()
         try:
             yield folder
         finally:
@@ -131,17 +145,9 @@ class LedgerFile:
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
             for folder in self.path.parent.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(folder)
-            spill = self.path.with_name(f"{_SCRATCH}writer")
-            db = self._writer = self._writer or _connect(spill, alone=True)
-            try:
+            with self._instance("writer") as (db, _):
                 if not self._continue(db, seconds, anew):
                     self._replace(db)
-                db.execute(_LET_GO)
-            except BaseException:
-                self.close()
-                raise
-            if spill.exists():  # DuckDB removes it only when it closes.
-                self.close()
 
     def _continue(self, db: Database, seconds: float, anew: bool) -> bool:
         """Catch up in place. False if it takes a new file."""
@@ -194,10 +200,6 @@ class LedgerFile:
             time.sleep(0.05)
 
 
-class _Behind(Exception):
-    pass
-
-
 def _holder(error: duckdb.Error) -> str | None:
     """Who has the file, if that is why it could not be opened."""
     if isinstance(error, duckdb.ResourceInUseException) and "already attached" in str(error):
@@ -213,13 +215,11 @@ def building(db: Database, folder: Path) -> Iterator[Path]:
     """Make an empty ledger in a new folder, and use it as `built`."""
     folder.mkdir()
     path = folder / FILE_NAME
+    db.execute("USE memory; DETACH DATABASE IF EXISTS built")  # An erasure cut the last one short.
     db.execute(f"ATTACH {literal(path)} AS built ({_NEW_FILE}, {_WRITING}); USE built")
-    try:
-        streaming.create(db)
-        yield path
-        db.execute("CHECKPOINT built")
-    finally:
-        db.execute("USE memory; DETACH built")
+    streaming.create(db)
+    yield path
+    db.execute("CHECKPOINT built; USE memory; DETACH built")
 
 
 class LedgerInMemory:

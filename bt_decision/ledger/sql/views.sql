@@ -1,9 +1,14 @@
 -- The ledger's views. docs/ledger.md describes those outside the schema `stored`.
+-- DuckDB 1.5 must read them too: it cannot cast a sliced list, and its list_reduce keeps to one type.
 
 -- Puts large values back where a JSON text holds their references.
 CREATE MACRO stored.filled(text, large) AS (
     CASE WHEN len(large) > 0 AND contains(text, '{"$')
-         THEN list_reduce(large, lambda so_far, one: replace(so_far, one.reference, one.content), text)
+         THEN list_reduce(
+             large,
+             lambda so_far, one: {reference: '', content: replace(so_far.content, one.reference, one.content)},
+             {reference: '', content: text::VARCHAR}
+         ).content
          ELSE text END
 )::JSON;
 
@@ -33,8 +38,8 @@ WITH split AS (
 ), parsed AS (
     SELECT shape, version, type, (nth - 1)::INTEGER AS place, payload,
            len([start FOR start IN tick_starts IF start <= nth])::INTEGER AS ticks,
-           try_cast(split_part(token[strlen(code) + 1:], '/', 1) AS INTEGER) AS number,
-           string_split(token, '/')[2:]::INTEGER[] AS item
+           try_cast(split_part(substr(token, strlen(code) + 1), '/', 1) AS INTEGER) AS number,
+           [part::INTEGER FOR part IN list_slice(string_split(token, '/'), 2, -1)] AS item
     FROM tokens JOIN stored.event_types ON code = left(token, CASE WHEN payload IS NULL THEN 1 ELSE 2 END)
 )
 FROM parsed
@@ -173,38 +178,44 @@ WITH later AS (
            -- A vote, a release or new people end a claim. A mere reminder does not.
            arg_max_null(CASE type WHEN 'human_gate.claimed' THEN data ->> 'by' END, seq)
                FILTER (NOT is_reminder) AS claimed_by,
-           list({seq: seq, replaces: type = 'human_gate.reassigned', data: data})
-               FILTER (type IN ('human_gate.escalated', 'human_gate.reassigned')) AS handovers
+           list_sort(list(handover) FILTER (handover IS NOT NULL)) AS handovers
     FROM (
         SELECT *, type IN ('human_gate.approved', 'human_gate.rejected', 'human_gate.answered') AS is_vote,
                CASE type WHEN 'human_gate.escalated'
                     THEN json_array_length(data, 'roles') + json_array_length(data, 'reviewers') = 0
-                    ELSE false END AS is_reminder
+                    ELSE false END AS is_reminder,
+               CASE WHEN type IN ('human_gate.escalated', 'human_gate.reassigned') THEN {
+                   seq: seq, replaces: type = 'human_gate.reassigned',
+                   roles: (data -> 'roles')::VARCHAR[], reviewers: (data -> 'reviewers')::VARCHAR[]
+               } END AS handover
         FROM stored.wait_events
         WHERE type = 'wait.closed' OR (type LIKE 'human_gate.%' AND type <> 'human_gate.assigned')
     )
     GROUP BY run_id, wait_id
+), tasks AS (
+    -- An escalation adds people. A reassignment replaces them, but keeps the roles if it names none.
+    SELECT *, CASE WHEN handovers IS NOT NULL THEN list_reduce(
+        handovers,
+        lambda so_far, one: {
+            seq: 0, replaces: false,
+            roles: CASE WHEN one.replaces AND len(one.roles) > 0 THEN one.roles
+                        ELSE so_far.roles || one.roles END,
+            reviewers: CASE WHEN one.replaces THEN one.reviewers
+                            ELSE so_far.reviewers || one.reviewers END
+        },
+        {seq: 0, replaces: false, roles: roles, reviewers: reviewers}
+    ) END AS people
+    FROM stored.assignments LEFT JOIN later USING (run_id, wait_id)
 )
 SELECT wait_id, run_id, flow, version, node, path, item, boundary, coalesce(how, 'open') AS status,
        opened_at, due, closed_at, stored.hours(opened_at, closed_at) AS hours, proposed,
        CASE how WHEN 'answered' THEN last_vote ->> 'option' END AS answer,
        CASE how WHEN 'answered' THEN last_vote ->> 'by' END AS answered_by,
        CASE how WHEN 'answered' THEN approved END AS passed,
-       -- An escalation adds people. A reassignment replaces them, but keeps the roles if it names none.
-       list_sort(list_distinct(list_reduce(
-           coalesce(list_sort(handovers), []),
-           lambda so_far, one: CASE WHEN one.replaces AND json_array_length(one.data, 'roles') > 0
-                                    THEN [] ELSE so_far END || (one.data -> 'roles')::VARCHAR[],
-           roles
-       ))) AS roles,
-       list_sort(list_distinct(list_reduce(
-           coalesce(list_sort(handovers), []),
-           lambda so_far, one: CASE WHEN one.replaces THEN [] ELSE so_far END
-                               || (one.data -> 'reviewers')::VARCHAR[],
-           reviewers
-       ))) AS reviewers,
+       list_sort(list_distinct(coalesce(people.roles, roles))) AS roles,
+       list_sort(list_distinct(coalesce(people.reviewers, reviewers))) AS reviewers,
        coalesce(list_sort(voters), []) AS voters, claimed_by, coalesce(escalations, 0) AS escalations
-FROM stored.assignments LEFT JOIN later USING (run_id, wait_id);
+FROM tasks;
 
 CREATE VIEW actions AS
 SELECT wait_id, run_id, first.flow, first.version, first.node, first.path, first.item, first.kind,
