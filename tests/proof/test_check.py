@@ -5,7 +5,7 @@ from py_trees.decorators import FailureIsSuccess
 from pydantic import field_validator
 from typer.testing import CliRunner
 
-from bt_decision import check
+from bt_decision import Flow, check
 from bt_decision.cli import whole_app
 from bt_decision.nodes import (
     Action,
@@ -235,3 +235,12 @@ def test_btd_prove_exits_0_only_if_it_holds():
     unknown = btd(*claim, "--assuming", "amount > 7500", "--budget", "5", "--json")
     assert (unknown.exit_code, json.loads(unknown.stdout)["verdict"]) == (1, "unknown")
     assert btd("prove", "credit", "pay", "--only-after", "review").exit_code == 3
+
+
+def test_a_gate_left_at_its_default_options_is_found_to_lose_the_proposed_action():
+    def codes(gate):
+        root = sequence("s", Decide("offer"), gate)
+        return [p.code for p in check(Flow("f", root, on={"offer": Action("send", lambda: None)}))]
+
+    assert "approval_skips_action" in codes(HumanGate("review"))
+    assert codes(SignOff("review")) == codes(HumanGate("review", ("offer", "no"), ("offer",))) == []

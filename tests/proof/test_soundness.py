@@ -44,7 +44,7 @@ def test_random_runs_of_guarded_flows_never_contradict_a_proof():
 
 
 @settings(max_examples=20)
-@given(random_flows.sources(depth=2))
+@given(random_flows.sources(depth=2, agents=True))
 def test_random_runs_of_any_flow_never_contradict_a_proof(source):
     assert list(contradictions(source, 0, 4)) == []
 

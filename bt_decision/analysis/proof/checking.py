@@ -27,6 +27,7 @@ Code = Literal[
     "no_outcome",
     "outcome_clash",
     "action_ignores_outcome",
+    "approval_skips_action",
     "incomplete",
 ]
 
@@ -97,6 +98,7 @@ class _Checker:
         yield from self._lack_of_outcome()
         yield from self._clashes()
         yield from filter(None, map(self._indifference, actions))
+        yield from self._lost_proposals()
 
     def _is_doubtful(self, need: data_flow.Need) -> bool:
         reader, key = need
@@ -173,6 +175,24 @@ class _Checker:
                     "faults. Put the two in a selector, or pass override=True."
                 )
                 yield Problem("outcome_clash", node.path, message, tell(path, node, "faults"))
+
+    def _lost_proposals(self) -> Iterator[Problem]:
+        """A gate left at approve and reject, in a flow whose outcomes have other names."""
+        program = self.program
+        tested = {o for node in program.nodes for e in node.expressions for o in e.outcomes}
+        for gate in (node for node in program.nodes if node.kind == "HumanGate"):
+            passing, head = gate.spec.passing, self.machine.covered_by.get(gate, gate)
+            if not passing or set(passing) & {*program.on, *tested}:
+                continue
+            for proposed in (outcome for outcome in program.on if outcome not in gate.outcomes()):
+                if self.reach.path((f"{TICKED} {proposed}", head), _is_correction):
+                    message = (
+                        f'Passing {_title(gate)} changes the outcome from "{proposed}" to '
+                        f'{_either(passing)}, so on["{proposed}"] does not run. Use a SignOff, '
+                        "or name the outcomes in options= and passing=."
+                    )
+                    yield Problem("approval_skips_action", gate.path, message)
+                    break
 
     def _indifference(self, action: Node) -> Problem | None:
         head = self.machine.covered_by.get(action, action)
