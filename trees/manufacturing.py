@@ -4,9 +4,9 @@ Stopping a machine waits for nobody. Starting it again needs the finished repair
 The limits and the failure patterns are invented: take yours from your machines.
 """
 
-from math import dist, sqrt
+from math import dist, hypot, sqrt
 from random import Random
-from statistics import fmean, median
+from statistics import median
 from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt
@@ -58,7 +58,7 @@ def scaled(value: float, zero_at: float, one_at: float) -> float:
 
 
 def shake_and_heat(vibration: list[float], temperature: float) -> tuple[float, float]:
-    rms = sqrt(fmean(sample**2 for sample in vibration))
+    rms = hypot(*vibration) / sqrt(len(vibration))
     return scaled(rms, *VIBRATION), scaled(temperature, *TEMPERATURE)
 
 
@@ -124,9 +124,9 @@ policy = selector(
     ),
     Rule(
         "needs a look",
-        "image >= abnormal_at or (sensors >= abnormal_at and context >= abnormal_at)",
+        "max(image, sensors) >= abnormal_at or (sensors >= warn_at and context >= abnormal_at)",
         "inspect",
-        why="The part is marked, or a strained machine reads high",
+        why="A reading is abnormal, or a strained machine is drifting",
     ),
     Rule(
         "drifting",

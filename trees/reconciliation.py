@@ -176,7 +176,7 @@ def steps(model: "LanguageModel | None") -> list[Step]:
     """In no order: their types say what each needs and gives, and their costs which comes first."""
     clerk = SignOff(
         "type it in",
-        options=("typed", FAILED),
+        options=(FAILED, "typed"),
         passing=("typed",),
         role="clerk",
         form=Statement,
