@@ -9,21 +9,22 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 
 from benchmarks import loan
-from benchmarks.timing import Stopwatch, show
+from benchmarks.timing import Contender, Stopwatch, interleave, show
+from benchmarks.workload import Case
 from bt_decision import Engine
 from bt_decision.ledger import reports
 from bt_decision.visualize.console import RIGHTS, Users
 
 ANSWERED = 1_000
 REPEATS = 7
-STARTS = 1_000
+STARTS = 400
 
 
 class Client:
@@ -98,29 +99,36 @@ def time_pages(client: Client, pages: dict[str, str]) -> list[list[str]]:
 
 
 def time_starts(folder: Path) -> list[list[str]]:
-    cases, store = loan.cases(STARTS, "mixed"), folder / "starts"
-    with Engine(store, loan.flow) as engine:
+    cases, served = loan.cases(STARTS, "mixed"), folder / "served"
+    with Engine(served) as engine:
         token = Users(engine).add("web", rights=["start"])
-        with Stopwatch() as direct:
-            for case in cases:
-                engine.start(loan.flow, case, by="web")
-    seconds = {"Engine.start, in process": direct.seconds}
-    with serving(store) as address:
+    with serving(served) as address, Engine(folder / "direct", loan.flow) as engine:
 
-        def start(some: list[dict[str, object]]) -> None:
+        def in_process(some: list[Case]) -> None:
+            for case in some:
+                engine.start(loan.flow, case, by="web")
+
+        def over_http(some: list[Case]) -> None:
             client = Client(address, token)
             for case in some:
                 client.call("/api/runs", {"flow": "loan", "case": case})
 
-        start(cases[:20])
-        for clients in (1, 4):
-            with Stopwatch() as watch, ThreadPoolExecutor(clients) as pool:
-                list(pool.map(start, (cases[n::clients] for n in range(clients))))
-            seconds[f"POST /api/runs, {clients} at a time"] = watch.seconds
-    return [
-        [name, f"{STARTS / taken:,.0f}", f"{direct.seconds / taken:.2f}"]
-        for name, taken in seconds.items()
-    ]
+        def timed(start: Callable[[list[Case]], None], threads: int) -> Contender:
+            def contend(_: Path) -> tuple[int, float]:
+                with Stopwatch() as watch, ThreadPoolExecutor(threads) as pool:
+                    list(pool.map(start, (cases[n::threads] for n in range(threads))))
+                return len(cases), watch.seconds
+
+            return contend
+
+        contenders = {
+            "Engine.start, in process": timed(in_process, 1),
+            "POST /api/runs, 1 at a time": timed(over_http, 1),
+            "POST /api/runs, 4 at a time": timed(over_http, 4),
+        }
+        rates, _ = interleave(contenders, REPEATS)
+    direct = next(iter(rates.values()))
+    return [[name, f"{rate:,.0f}", f"{rate / direct:.2f}"] for name, rate in rates.items()]
 
 
 def main() -> None:
