@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from dataclasses import replace
 from decimal import Decimal
 from importlib.resources import files
 from typing import Any
@@ -88,6 +89,7 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
         flows=sorted({flow for _, flow in sight.engine._journal.versions()}),
         problem=problem,
         ran=result is not None,
+        notes=[] if result is None else result.notes,
         columns=[(name, any(_is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
         rows=[[*map(_cell, columns, row)] for row in rows[:_MOST_ROWS]],
         charts={title: Markup(svg) for title, svg in charts.items()},
@@ -99,9 +101,8 @@ def _run(sight: Sight, template: reports.Template, params: dict[str, str]) -> Re
     if not (sight.user.may("answer") and _READS_VOTES.search(template.text)):
         return sight.engine.report(template.name, **params)
     sealing = files(__package__).joinpath("sealed_votes.sql").read_text("utf-8")
-    sql = template.sql(template.values(params))
-    result = sight.engine.sql(f"{sealing} FROM (\n{sql.rstrip().removesuffix(';')}\n)")
-    return Report(template.name, template.title, sql, result)
+    sealed = replace(template, text=f"{sealing} FROM (\n{template.text.rstrip().rstrip(';')}\n)")
+    return reports.run(sight.engine._ledger, sealed, sealed.values(params))
 
 
 def _is_number(value: object) -> bool:
