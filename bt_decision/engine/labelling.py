@@ -12,7 +12,7 @@ from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import identifier
 from bt_decision.engine.runner import Cause, Runner
-from bt_decision.errors import BTError, Conflict, InvalidInput, UnknownRun, did_you_mean
+from bt_decision.errors import BTError, ErasedRun, InvalidInput, UnknownRun, did_you_mean
 from bt_decision.journal import Moved
 
 BATCH = 1000
@@ -61,7 +61,7 @@ def _label_batch(
                 step(run, *cause, now)
                 commit.add(run, "label", run.status == "error")
                 taken.append((run_id, label))
-        except (InvalidInput, UnknownRun, Conflict) as error:
+        except (InvalidInput, UnknownRun, ErasedRun) as error:
             tally.refused[str(run_id)] = error
     if taken:
         try:
@@ -75,7 +75,7 @@ def _label_batch(
 def _cause(runner: Runner, given: Fields, run: RunState) -> Cause | None:
     label, outcomes = given["label"], run.program.outcomes
     if run.erased:
-        raise Conflict(f'Run "{run.id}" has been erased, and takes no label.')
+        raise ErasedRun(f'Run "{run.id}" has been erased, and takes no label.')
     if label is not None and (type(label) is not str or label not in outcomes):
         raise InvalidInput(
             f'Run "{run.id}" cannot be labelled "{label!s:.60}". A label is the outcome that would '

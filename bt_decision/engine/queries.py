@@ -43,13 +43,18 @@ class Queries(Store):
         return label_each(self._runner, pairs, signature(by, reason))
 
     def export(
-        self, path: str | PathLike[str], what: str | None = None, format: str = "parquet"
+        self,
+        path: str | PathLike[str],
+        what: str | None = None,
+        format: str = "parquet",
+        *,
+        overwrite: bool = False,
     ) -> dict[Path, int]:
         """Write a view or a query (by default `runs`) to a .parquet or .csv file, or every view to
         a folder in `format`. Returns each file's number of rows."""
         from bt_decision.ledger import copies
 
-        return copies.export(self._ledger, Path(path), what, format)
+        return copies.export(self._ledger, Path(path), what, format, overwrite)
 
     def backup(self, folder: str | PathLike[str]) -> int:
         """Copy the store as of one instant, while deciding goes on. Returns the number of steps."""

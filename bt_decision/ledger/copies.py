@@ -25,7 +25,9 @@ _VIEWS = (
 )
 
 
-def export(ledger: Ledger, path: Path, what: str | None, format: str) -> dict[Path, int]:
+def export(
+    ledger: Ledger, path: Path, what: str | None, format: str, overwrite: bool
+) -> dict[Path, int]:
     """Each file written, and its number of rows. All are as of one moment."""
     suffix = path.suffix.lower().removeprefix(".")
     if format not in FORMATS or (suffix and suffix not in FORMATS and not path.is_dir()):
@@ -39,6 +41,11 @@ def export(ledger: Ledger, path: Path, what: str | None, format: str) -> dict[Pa
             files = {path / f"{view}.{format}": view for view in ([what] if what else views)}
         else:
             raise InvalidInput(f'A query goes to one file. Name it, such as "{path}.{format}".')
+        for file in files:
+            if file.exists() and not overwrite:
+                raise InvalidInput(
+                    f'"{file}" exists. Name another, or replace it with --force or overwrite=True.'
+                )
         return {
             file: _write(db, f"FROM {query}" if query.isidentifier() else query, file)
             for file, query in files.items()

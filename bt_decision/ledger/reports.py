@@ -21,14 +21,23 @@ _PARAM = re.compile(r"^-- \$(\w+) = (.+?)  -- (.+)\n", re.MULTILINE)
 _VERSIONS = (
     "SELECT flow, outcomes, json_keys(spec, '$.input.properties') AS fields FROM flow_versions"
 )
+_UNJUDGED = """
+SELECT DISTINCT flow, outcomes FROM flow_versions
+WHERE NOT list_has_any(outcomes, $1) AND flow = coalesce($2, flow)
+  AND version IN (SELECT version FROM stored.runs WHERE label IS NOT NULL)
+ORDER BY ALL
+"""
 
 
 class Report(Result):
-    """A report's rows. `sql` gives them in any DuckDB client."""
+    """A report's rows. `sql` gives them in any DuckDB client. `notes` say why figures are blank."""
 
-    def __init__(self, name: str, title: str, sql: str, result: Result) -> None:
+    def __init__(self, name: str, title: str, sql: str, result: Result, notes: list[str]) -> None:
         super().__init__(result.columns, result.types, result.fetchall())
-        self.name, self.title, self.sql = name, title, sql
+        self.name, self.title, self.sql, self.notes = name, title, sql, notes
+
+    def _count(self) -> str:
+        return " ".join([super()._count(), *self.notes])
 
 
 @dataclass(frozen=True)
@@ -81,7 +90,13 @@ def run(ledger: Ledger, report: Template, values: dict[str, Any]) -> Report:
     sql = report.sql(values)
     with ledger.reading() as db:
         _check_names(report, values, ask(db, _VERSIONS, None))
-        return Report(report.name, report.title, sql, ask(db, sql, None))
+        unjudged = ask(db, _UNJUDGED, [values["good"], values["flow"]]) if "good" in values else ()
+        notes = [
+            f'The flow "{flow}" has no outcome "{", ".join(values["good"])}", so its bad cases are '
+            f"unknown. Say with good= which outcomes are good, of: {', '.join(outcomes)}."
+            for flow, outcomes in unjudged
+        ]
+        return Report(report.name, report.title, sql, ask(db, sql, None), notes)
 
 
 def _check_names(report: Template, values: Mapping[str, Any], versions: Result) -> None:

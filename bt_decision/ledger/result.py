@@ -74,7 +74,7 @@ class Result:
             "".join(f"<td>{escape(c)}</td>" if n else f"<th>{escape(c)}</th>" for c in cells)
             for n, cells in enumerate(self._shown())
         )
-        return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table><p>{self._count()}</p>"
+        return f"<table><tr>{'</tr><tr>'.join(rows)}</tr></table><p>{escape(self._count())}</p>"
 
     def _shown(self) -> list[list[str]]:
         return [[_text(value) for value in row] for row in (self.columns, *self._rows[:SHOWN_ROWS])]

@@ -8,7 +8,7 @@ import pytest
 
 from bt_decision import Engine, Flow
 from bt_decision.errors import Conflict, InvalidInput, QueryError, StoreError, UnknownRun
-from bt_decision.nodes import HumanGate
+from bt_decision.nodes import HumanGate, Rule
 from tests.ledger.support import Application, count_runs, flow, in_file, start
 from tests.support import btd
 
@@ -133,7 +133,10 @@ def test_exports_hold_what_the_views_show(where, request, tmp_path):
     assert engine.export(sheet, "select run_id, outcome, proposed from runs;") == {sheet: 1}
     for path, what in ((sheet, "select error('no')"), (sheet, "drop view runs"), ("a.xlsx", None)):
         with pytest.raises((QueryError, InvalidInput)):
-            engine.export(tmp_path / path, what)
+            engine.export(tmp_path / path, what, overwrite=True)
+    for path in (sheet, tmp_path / "all"):
+        with pytest.raises(InvalidInput, match="exists"):
+            engine.export(path)
     assert sheet.read_text("utf-8-sig").splitlines() == [
         "run_id,outcome,proposed",
         "'=1+1,,approve",
@@ -165,6 +168,24 @@ def test_a_backup_of_a_busy_store_verifies_and_resumes(engine, tmp_path):
         engine.backup(copy)
 
 
+def test_a_file_that_was_run_without_ids_labels_its_own_runs(store, german_credit):
+    assert btd("run", "credit", german_credit, "--store", store).returncode == 0
+    meanings = "--map", "1=approve", "--map", "2=reject"
+    done = btd("label", german_credit, "--column", "default", *meanings, "--store", store)
+    assert done.stdout.startswith("1,000 labels recorded")
+    assert in_file(store, "select count(*) from runs where label = 'reject'") == [(300,)]
+
+
+def test_a_report_says_when_it_cannot_tell_bad_cases_from_good(memory):
+    offers = Flow("offers", input=Application, root=Rule("small", "amount < 9", "offer"))
+    memory.label(memory.start(offers, {"amount": 1}).id, "offer")
+    report = memory.report("by-field", field="amount")
+    assert report.fetchall() == [("offers", "1", "offer", 1, 1, 1, None)]
+    assert "Say with good= which outcomes are good, of: offer." in str(report)
+    told = memory.report("by-field", field="amount", good="offer")
+    assert (told.dicts()[0]["bad_rate"], told.notes) == (0, [])
+
+
 def test_the_commands(store, tmp_path):
     def run(*args, status=0, **options):
         done = btd(*args, "--store", store, "--json", **options)
@@ -179,6 +200,10 @@ def test_the_commands(store, tmp_path):
     assert 'gives "no" (2 rows)' in run(*label, status=3)["message"]
     done = run(*label, "--map", "no=approve", status=1)
     assert (done["changed"], done["problems"]) == (2, ['No run has the id "R9".'])
+    with Engine(store) as engine:
+        engine.erase("R1", by="dpo")
+    file.write_text("Loan;Default\nR0;YES\nR1;yes\n")
+    assert run(*label) == {"changed": 0, "unchanged": 1, "erased": 1, "problems": []}
     assert run("label", "R3", "reject")["changed"] == 1
     assert run("rebuild") == {"runs": 4}
     assert run("sql", "select input, label from runs where run_id = 'R0'") == [
@@ -187,6 +212,6 @@ def test_the_commands(store, tmp_path):
     printed = run("report", "by-field", "field=note", "--sql")["sql"]
     rows = run("report", "by-field", "field=note")
     assert rows == run("sql", "-", input=printed)
-    assert rows[0]["bad_rate"] == 0.6667
+    assert (rows[0]["labelled"], rows[0]["bad_rate"]) == (2, 1)
     assert run("export", tmp_path / "out.csv")[0]["rows"] == 4
-    assert run("backup", tmp_path / "copy")["steps"] == 11
+    assert run("backup", tmp_path / "copy")["steps"] == 12

@@ -92,6 +92,7 @@ def world(tmp_path_factory):
         waiting = [loan for loan in loans if loan.outcome is None]
         engine.claim(f"{waiting[0].id}:1", by="dan", roles=["officer"])
         assert engine.label_many({loan.id: loan.truth for loan in loans}).changed == 1000
+    with Engine(store, clock=clock) as engine:  # One that streams nothing, so the file is free.
         yield SimpleNamespace(engine=engine, loans=loans, waiting=waiting, clock=clock, store=store)
 
 

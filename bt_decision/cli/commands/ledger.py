@@ -19,10 +19,11 @@ from bt_decision.cli.output import (
     progress,
     safe,
 )
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import ErasedRun, InvalidInput
 
 if TYPE_CHECKING:
     from bt_decision.cases import CaseFile
+    from bt_decision.engine.labelling import Labelled
     from bt_decision.ledger import Result
 
 _PROBLEMS_SHOWN = 20
@@ -75,6 +76,8 @@ def report(
         return print_json({"sql": query}) if json else print_text(query)
     with open_engine(store) as engine:
         result = engine.report(name, **given)
+    for note in result.notes:
+        print_note(safe(note))
     if html:
         from bt_decision.visualize import save_html
 
@@ -100,10 +103,6 @@ def label(
     store: StoreOption = DEFAULT_STORE,
     column: Annotated[str | None, typer.Option(help="The file's column of labels.")] = None,
     id_column: loading.IdOption = None,
-    flow: Annotated[
-        str | None,
-        typer.Option("--flow", metavar="FLOW", help="For a file that was run without --id."),
-    ] = None,
     meanings: Annotated[
         list[str] | None,
         typer.Option("--map", metavar="CELL=OUTCOME", help="Such as 1=reject. Can be repeated."),
@@ -136,14 +135,11 @@ def label(
             done = engine.label_many({target: outcome}, by, reason)
         for error in done.refused.values():
             raise error
-        return _print_labelled(done.changed, done.unchanged, [], json)
-    if not id_column and not flow:
-        raise typer.BadParameter(
-            "Name the column of run ids with --id or, if this file was run without one, its --flow."
-        )
-    model = create_model("Row") if id_column else loading.load_flow(flow or "").input
+        return _print_labelled(done, [], json)
     options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
-    rows = read_cases(target, model, id_field=id_column, keep=[column], options=options)
+    rows = read_cases(
+        target, create_model("Row"), id_field=id_column, keep=[column], options=options
+    )
     mapped = {cell.casefold(): meant.strip() for cell, meant in assignments(meanings).items()}
     problems: list[str] = []
     with open_engine(store) as engine, progress("Labelling", 1) as advance:
@@ -151,8 +147,9 @@ def label(
         found = Counter(label for _, label in _labels(rows, mapped, problems, lambda _: None))
         _require_outcomes(found, [outcome for (outcome,) in known], column)
         done = engine.label_many(_labels(rows, mapped, [], advance), by, reason)
-    problems += [str(error) for error in done.refused.values()]
-    return _print_labelled(done.changed, done.unchanged, problems, json)
+    if done.refused and not id_column:
+        print_note("Without --id, the file must have the very columns with which it was run.")
+    return _print_labelled(done, problems, json)
 
 
 def _labels(
@@ -186,14 +183,18 @@ def _require_outcomes(found: Counter[str], outcomes: list[str], column: str) -> 
         )
 
 
-def _print_labelled(changed: int, unchanged: int, problems: list[str], json: bool) -> None:
+def _print_labelled(done: "Labelled", bad_rows: list[str], json: bool) -> None:
+    # An erased run takes no label, which is no fault of the file.
+    refused = [str(error) for error in done.refused.values() if not isinstance(error, ErasedRun)]
+    problems, erased = bad_rows + refused, len(done.refused) - len(refused)
     if json:
-        print_json({"changed": changed, "unchanged": unchanged, "problems": problems})
+        counts = {"changed": done.changed, "unchanged": done.unchanged, "erased": erased}
+        print_json(counts | {"problems": problems})
     else:
         for problem in problems[:_PROBLEMS_SHOWN]:
             print_note(safe(problem))
-        others = f"{unchanged:,} unchanged, {len(problems):,} refused"
-        print_text(f"{count(changed, 'label')} recorded, {others}.")
+        others = f"{done.unchanged:,} unchanged, {erased:,} erased, {len(problems):,} refused"
+        print_text(f"{count(done.changed, 'label')} recorded, {others}.")
     if problems:
         raise typer.Exit(Exit.FINDINGS)
 
@@ -207,11 +208,12 @@ def export(
     ] = None,
     store: StoreOption = DEFAULT_STORE,
     format: Annotated[str, typer.Option(help="For a folder: parquet or csv.")] = "parquet",
+    force: Annotated[bool, typer.Option("--force", help="Replace files that exist.")] = False,
     json: JsonOption = False,
 ) -> None:
     """Write views or a query to Parquet or CSV."""
     with open_engine(store) as engine:
-        written = engine.export(path, what, format)
+        written = engine.export(path, what, format, overwrite=force)
     if json:
         print_json([{"file": str(file), "rows": rows} for file, rows in written.items()])
     else:

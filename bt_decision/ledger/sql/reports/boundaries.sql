@@ -12,14 +12,15 @@ WITH reached AS (
            arg_max(passed::INTEGER, (closed_at, opened_at, length(wait_id), wait_id)) AS approved
     FROM human_tasks WHERE status <> 'open' GROUP BY ALL
 ), judged AS (
-    SELECT run_id, (NOT list_contains($good, label))::INTEGER AS bad
+    SELECT run_id, label,
+           CASE WHEN list_has_any(outcomes, $good) THEN NOT list_contains($good, label) END::INTEGER AS bad
     FROM runs JOIN flow_versions USING (version)
-    WHERE label IS NOT NULL AND list_has_any(outcomes, $good)
+    WHERE label IS NOT NULL
 )
 SELECT flow, path, count(*) AS reached, count(*) FILTER (referred) AS referrals,
        round(avg(referred::INTEGER), 4) AS referral_rate,
        count(approved) AS answered, round(avg(approved), 4) AS approval_rate,
-       count(bad) FILTER (referred) AS labelled,
+       count(label) FILTER (referred) AS labelled,
        round(avg(bad) FILTER (referred), 4) AS bad_rate,
        round(avg(bad) FILTER (approved = 1), 4) AS bad_rate_approved,
        round(avg(bad) FILTER (NOT referred), 4) AS bad_rate_not_referred,

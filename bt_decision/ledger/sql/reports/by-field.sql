@@ -7,8 +7,8 @@
 WITH by_value AS (
     SELECT runs.flow, input ->> ('/' || replace(replace(replace($field, '~', '~0'), '/', '~1'), '.', '/')) AS value,
            outcome, count(*) AS runs,
-           count(label) FILTER (list_has_any(outcomes, $good)) AS labelled,
-           labelled - count(*) FILTER (list_contains($good, label)) AS bad
+           count(label) AS labelled, count(label) FILTER (list_has_any(outcomes, $good)) AS judged,
+           judged - count(*) FILTER (list_contains($good, label)) AS bad
     FROM runs JOIN flow_versions USING (version)
     WHERE status = 'completed' AND runs.flow = coalesce($flow, runs.flow)
       AND json_exists(spec -> '$.input.properties', '/' || replace(replace(split_part($field, '.', 1), '~', '~0'), '/', '~1'))
@@ -26,7 +26,7 @@ WITH by_value AS (
 ), cells AS (
     SELECT flow, coalesce(rank::VARCHAR, value) AS band, outcome, min(number) AS low, max(number) AS high,
            arg_min(value, coalesce(number, 0)) AS low_text, arg_max(value, coalesce(number, 0)) AS high_text,
-           sum(runs) AS runs, sum(labelled) AS labelled, sum(bad) AS bad
+           sum(runs) AS runs, sum(labelled) AS labelled, sum(judged) AS judged, sum(bad) AS bad
     FROM banded GROUP BY ALL
 ), named AS (
     SELECT *, min(low) OVER same AS lowest, runs / sum(runs) OVER same AS share,
@@ -37,6 +37,6 @@ WITH by_value AS (
     WINDOW same AS (PARTITION BY flow, band)
 )
 SELECT flow, value, outcome, runs::BIGINT AS runs, round(share, 4) AS share,
-       labelled::BIGINT AS labelled, round(bad / nullif(labelled, 0), 4) AS bad_rate
+       labelled::BIGINT AS labelled, round(bad / nullif(judged, 0), 4) AS bad_rate
 FROM named
 ORDER BY flow, lowest, value, outcome

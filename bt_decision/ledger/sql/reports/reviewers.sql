@@ -2,7 +2,7 @@
 -- The backlog is the open tasks that they have claimed, and the unclaimed ones that they could answer
 -- by name or in a role that they have used before. An answer is hasty if it comes soon after the task
 -- opened or after the reviewer's previous answer. A rubber stamp, over enough answers, passes or
--- follows the proposal nearly always.
+-- follows the proposal nearly always. Every answer given counts, even if the facts changed later.
 -- $flow = null  -- Only this flow.
 -- $hasty = 10  -- Seconds within which an answer is hasty.
 -- $enough = 20  -- How many answers it takes to be called a rubber stamp.
