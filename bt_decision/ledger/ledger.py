@@ -121,7 +121,7 @@ class Ledger:
                 if not is_last:
                     self._hurry.clear()
             try:
-                self._opened().sync(STREAM_SECONDS)
+                self._opened().sync(STREAM_SECONDS, trusting=True)
             except StoreBusy:
                 if not is_last:
                     continue

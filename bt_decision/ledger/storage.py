@@ -74,6 +74,7 @@ class LedgerFile:
         self.journal, self.path = journal, folder / FILE_NAME
         self._lock = folder / "ledger.lock"
         self._idle: dict[str, tuple[Database, Path]] = {}
+        self._synced: int | None = None
 
     def close(self) -> None:
         while self._idle:
@@ -136,18 +137,23 @@ class LedgerFile:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def sync(self, seconds: float, *, anew: bool = False) -> None:
+    def sync(self, seconds: float, *, anew: bool = False, trusting: bool = False) -> None:
+        """Catch up. If `trusting`, leave the file alone when no step is new since the last time."""
         if "?" in "".join(self.path.parts[1:]):
             raise StoreError(
                 f'DuckDB cannot write under a "?", as in {self.path}. Rename the folder.'
             )
         with turn(self._lock, seconds, writing=True), explained(self.path):
+            last = source.last_position(self.journal)
+            if trusting and last == self._synced:
+                return
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
             for folder in self.path.parent.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(folder)
             with self._instance("writer") as (db, _):
                 if not self._continue(db, seconds, anew):
                     self._replace(db)
+            self._synced = last
 
     def _continue(self, db: Database, seconds: float, anew: bool) -> bool:
         """Catch up in place. False if it takes a new file."""
@@ -235,7 +241,7 @@ class LedgerInMemory:
         with closing(self._caught_up().cursor() if sealed else self._built()) as db:
             yield db.execute("BEGIN TRANSACTION READ ONLY")
 
-    def sync(self, seconds: float, *, anew: bool = False) -> None:
+    def sync(self, seconds: float, *, anew: bool = False, trusting: bool = False) -> None:
         """Nobody can look at it except through `reading`, so it is enough to forget it."""
         with self._lock:
             self._db = None

@@ -5,12 +5,13 @@ from threading import Event, Thread
 
 import duckdb
 import pytest
+from typer.testing import CliRunner
 
 from bt_decision import Engine, Flow
+from bt_decision.cli import whole_app
 from bt_decision.errors import Conflict, InvalidInput, QueryError, StoreError, UnknownRun
 from bt_decision.nodes import HumanGate, Rule
 from tests.ledger.support import Application, count_runs, flow, in_file, start
-from tests.support import btd
 
 
 @pytest.mark.parametrize("where", ["engine", "memory"])
@@ -168,11 +169,21 @@ def test_a_backup_of_a_busy_store_verifies_and_resumes(engine, tmp_path):
         engine.backup(copy)
 
 
-def test_a_file_that_was_run_without_ids_labels_its_own_runs(store, german_credit):
-    assert btd("run", "credit", german_credit, "--store", store).returncode == 0
+@pytest.fixture
+def run(store):
+    def run(*args, status=0, **options):
+        words = [*map(str, args), "--store", str(store), "--json"]
+        done = CliRunner().invoke(whole_app(), words, catch_exceptions=False, **options)
+        assert done.exit_code == status, done.output
+        return json.loads(done.stdout)
+
+    return run
+
+
+def test_a_file_that_was_run_without_ids_labels_its_own_runs(run, store, german_credit):
+    run("run", "credit", german_credit)
     meanings = "--map", "1=approve", "--map", "2=reject"
-    done = btd("label", german_credit, "--column", "default", *meanings, "--store", store)
-    assert done.stdout.startswith("1,000 labels recorded")
+    assert run("label", german_credit, "--column", "default", *meanings)["changed"] == 1000
     assert in_file(store, "select count(*) from runs where label = 'reject'") == [(300,)]
 
 
@@ -186,12 +197,7 @@ def test_a_report_says_when_it_cannot_tell_bad_cases_from_good(memory):
     assert (told.dicts()[0]["bad_rate"], told.notes) == (0, [])
 
 
-def test_the_commands(store, tmp_path):
-    def run(*args, status=0, **options):
-        done = btd(*args, "--store", store, "--json", **options)
-        assert done.returncode == status, done.stderr
-        return json.loads(done.stdout)
-
+def test_the_commands(run, store, tmp_path):
     with Engine(store) as engine:
         start(engine, 4)
     file = tmp_path / "truth.csv"

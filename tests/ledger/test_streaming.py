@@ -10,6 +10,7 @@ import pytest
 from bt_decision import Engine
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.ledger import source
+from bt_decision.ledger.storage import LedgerFile
 from tests.ledger.support import (
     assert_same_events,
     count_runs,
@@ -188,3 +189,12 @@ def test_on_postgresql_only_those_who_ask_keep_a_ledger(postgres, tmp_path):
         found = analyst.sql("select outcome, input from runs where run_id = 'R15'")
         assert found.fetchall() == [("reject", None)]
         assert analyst.verify().ok
+
+
+def test_once_a_query_has_caught_up_the_file_is_left_alone(engine, store, monkeypatch):
+    start(engine, 2)
+    assert count_runs(engine) == 2
+    opened = []
+    monkeypatch.setattr(LedgerFile, "_attach", lambda *args: opened.append(args))
+    engine.close()
+    assert opened == []
