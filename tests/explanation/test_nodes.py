@@ -181,6 +181,7 @@ def test_an_expired_rule_shows_who_applied_it(started):
         ("old: expired, so a person is asked", "valid until 2026-08-31; owner mei"),
         ("old has expired: apply after 0s", "ana"),
     ]
+    assert engine.explain("R").entries[2].notes == [("if applied", "reject"), ("why", "No memo")]
 
 
 def test_a_dry_run_shows_its_effects_as_skipped(started):

@@ -247,7 +247,9 @@ def _rule_expired(story: Story, moment: Moment) -> None:
     assert moment.node
     spec = moment.node.spec
     detail = _joined(f"valid until {spec.valid_until}", spec.owner and f"owner {spec.owner}")
-    story.add(moment, "expiry", "expired, so a person is asked", detail)
+    said = (("if applied", spec.outcome), ("why", spec.why), ("how", spec.how))
+    notes = [(name, words) for name, words in said if words]
+    story.add(moment, "expiry", "expired, so a person is asked", detail, notes=notes)
 
 
 # People
