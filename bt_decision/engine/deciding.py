@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from bt_decision.core import corrections, mailbox
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.values import Fields
-from bt_decision.engine import starting
+from bt_decision.engine import batches, starting
 from bt_decision.engine.addressing import address
 from bt_decision.engine.arguments import identifier, names, new_run_id, prose, signature
 from bt_decision.engine.runner import Cause
@@ -42,7 +42,7 @@ class Deciding(Store):
         id_field: str | None = None,
         by: str | None = None,
         *,
-        batch_size: int = starting.LARGEST_BATCH,
+        batch_size: int = batches.LARGEST_BATCH,
     ) -> list[Run]:
         """Start many runs, which share their commits. If any case is invalid, none is started."""
         flow = self._runner.catalog.add(flow)
@@ -63,12 +63,12 @@ class Deciding(Store):
         cases: Iterable[tuple[str, Case | starting.Checked]],
         by: str | None = None,
         *,
-        batch_size: int = starting.LARGEST_BATCH,
+        batch_size: int = batches.LARGEST_BATCH,
     ) -> Iterator[Started]:
         """Stream (id, case) pairs through a flow, in bounded memory. A bad case costs no other."""
         flow = self._runner.catalog.add(flow)
-        largest = min(batch_size, starting.LARGEST_BATCH)
-        return starting.start_each(self._runner, flow, cases, self._opening(by), largest)
+        largest = min(batch_size, batches.LARGEST_BATCH)
+        return batches.start_each(self._runner, flow, cases, self._opening(by), largest)
 
     def _opening(self, by: str | None) -> Fields:
         """What a start is given besides its case."""

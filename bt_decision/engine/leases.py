@@ -17,9 +17,9 @@ class Leases:
         self._starting = Lock()
         self._thread: Thread | None = None
 
-    def hold(self, key: WaitKey) -> None:
-        self.held.add(key)
-        if self._thread is None:
+    def hold(self, *keys: WaitKey) -> None:
+        self.held.update(keys)
+        if self._thread is None and keys:
             with self._starting:
                 if self._thread is None:
                     self._thread = Thread(

@@ -1,34 +1,21 @@
-"""Starting runs: one at a time, or many that share their commits."""
+"""Checking cases, and starting one run."""
 
-import gc
-from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from functools import partial
-from itertools import islice
-from time import perf_counter
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from bt_decision.core import limits, record
-from bt_decision.core.state import OpenWait, RunState
-from bt_decision.core.step import step
-from bt_decision.core.ticking import due_timer
+from bt_decision.core import record
+from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import identifier, is_id, new_run_id
-from bt_decision.engine.runner import Cause, Runner, frozen_result
+from bt_decision.engine.runner import Runner
 from bt_decision.errors import BTError, Conflict, ErasedRun, InvalidInput
 from bt_decision.flow import Flow
 from bt_decision.flow.validation import freeze_fields, validate
 from bt_decision.journal import Moved
 from bt_decision.run import Run
-
-# Larger batches save little in commits, and lose more by outgrowing the processor's cache.
-LARGEST_BATCH = 250
-# A crash leaves every effect of the batch unknown, so a batch holds only this much of their work.
-EFFECT_SECONDS = 0.02
-BATCH_SECONDS = 0.5
 
 
 class Started(NamedTuple):
@@ -125,138 +112,3 @@ def _require_same(runner: Runner, run: RunState, fields: Fields, first: record.S
             f'Run "{run.id}" was started with another {" and ".join(differing[:5])}. '
             "Give a new case a new id, or correct this one with provide."
         )
-
-
-def start_each(
-    runner: Runner, flow: Flow, cases: Iterable[tuple[str, object]], by: Fields, largest: int
-) -> Iterator[Started]:
-    """Batches begin small and grow while they are quick."""
-    remaining, size = iter(cases), 1
-    while chunk := list(islice(remaining, size)):
-        began, batch = perf_counter(), _Batch(runner, flow, by)
-        with _no_collection():
-            started = batch.run(chunk)
-        room = min(
-            EFFECT_SECONDS / max(batch.effect_seconds, 1e-9),
-            BATCH_SECONDS / max(perf_counter() - began, 1e-9),
-        )
-        size = max(1, min(int(size * min(room, 4)), largest))
-        yield from started
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """A batch's objects all live until it ends. Searching them for garbage costs a third more."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-class _Batch:
-    def __init__(self, runner: Runner, flow: Flow, by: Fields) -> None:
-        self.runner, self.flow, self.by = runner, flow, by
-        self.runs: dict[str, RunState] = {}
-        self.queue: deque[tuple[str, OpenWait]] = deque()
-        self.effect_seconds = 0.0
-
-    def run(self, chunk: list[tuple[str, object]]) -> list[Started]:
-        positions = self._start(chunk)
-        try:
-            for _ in range(limits.STEPS_PER_CALL // 100):
-                if not self.queue:
-                    break
-                self._perform_round()
-            while self.queue:  # Long loops go on alone, under the limit on steps.
-                run_id, wait = self.queue.popleft()
-                self.runs[run_id] = self.runner.serve(self.runner.load(run_id), [wait])
-        except BaseException:
-            for run_id, wait in self.queue:
-                self.runner.give_back(run_id, [wait])
-            raise
-        return [
-            Started(run_id, Run(self.runs[run_id])) if n in positions else self._alone(run_id, case)
-            for n, (run_id, case) in enumerate(chunk)
-        ]
-
-    def _alone(self, run_id: str, case: object) -> Started:
-        """A repeat, a bad case, or one whose batch lost a race."""
-        try:
-            return start_one(self.runner, self.flow, identifier(run_id, "An id"), case, self.by)
-        except (InvalidInput, Conflict) as error:
-            return Started(run_id, None, error)
-
-    def _start(self, chunk: list[tuple[str, object]]) -> set[int]:
-        runner, flow, runs = self.runner, self.flow, self.runs
-        usable = [run_id for run_id, _ in chunk if is_id(run_id)]
-        fresh = set(usable) - runner.journal.existing(usable)
-        commit, positions = runner.new_commit(flow), set()
-        for position, (run_id, case) in enumerate(chunk):
-            if type(run_id) is not str or run_id not in fresh or run_id in runs:
-                continue
-            try:
-                run, fields = begin(runner, flow, run_id, case, runner.now())
-            except InvalidInput:
-                fresh.remove(run_id)
-                continue
-            step(run, "start", {"input": fields, **self.by}, run.now)
-            runs[run_id] = run
-            positions.add(position)
-            for wait in commit.add(run, "start"):
-                self.queue.append((run_id, wait))
-        try:
-            if positions:
-                runner.commit(commit)
-        except Moved:
-            self.queue.clear()
-            return set()
-        for run_id, wait in self.queue:
-            runner.leases.hold((run_id, wait.number))
-        return positions
-
-    def _perform_round(self) -> None:
-        """Perform the announced effects, then record their results together."""
-        runner, queue = self.runner, self.queue
-        done: list[tuple[str, OpenWait, Cause]] = []
-        began = perf_counter()
-        try:
-            while queue and (not done or perf_counter() - began < 5 * EFFECT_SECONDS):
-                run_id, wait = queue.popleft()
-                done.append((run_id, wait, runner.perform(self.runs[run_id], wait)))
-        finally:
-            self.effect_seconds += perf_counter() - began
-            try:
-                self._record(done)
-            finally:
-                runner.leases.held.discard((run_id, wait.number))
-                runner.leases.held.difference_update((key, w.number) for key, w, _ in done)
-
-    def _record(self, done: list[tuple[str, OpenWait, Cause]]) -> None:
-        runner, now = self.runner, self.runner.now()
-        commit, announced, alone = runner.new_commit(), [], []
-        together: set[str] = set()
-        for run_id, wait, (cause, given) in done:
-            run = self.runs[run_id]
-            if run_id in together or due_timer(run, now) or wait not in run.waits.values():
-                alone.append((run_id, wait, (cause, given)))
-                continue
-            together.add(run_id)
-            was_error = run.status == "error"
-            step(run, cause, frozen_result(run, wait, given), now)
-            for effect in commit.add(run, cause, was_error):
-                announced.append((run_id, effect))
-        try:
-            if together:
-                runner.commit(commit)
-        except Moved:
-            announced, alone = [], done
-        for run_id, effect in announced:
-            runner.leases.hold((run_id, effect.number))
-        self.queue.extend(announced)
-        for run_id, wait, outcome in alone:
-            more: list[OpenWait] = []
-            self.runs[run_id] = runner.report(run_id, wait, outcome, more)
-            self.queue.extend((run_id, effect) for effect in more)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ START = (-(2**63), 0, "", 0)
 
 _INSERT_STEP = f"INSERT INTO steps ({STEP_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
 _INSERT_WAIT = f"INSERT INTO waits ({WAIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_RELEASE_LEASE = "DELETE FROM leases WHERE run_id = ? AND number = ?"
 _RECENT_STEPS = (
     f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
 )
@@ -88,7 +90,7 @@ class Journal(ABC):
             (_INSERT_STEP, commit.steps),
             ("DELETE FROM waits WHERE run_id = ? AND number = ?", commit.closed),
             (_INSERT_WAIT, [row for rows in commit.opened.values() for row in rows]),
-            ("DELETE FROM leases WHERE run_id = ? AND number = ?", commit.released),
+            (_RELEASE_LEASE, commit.released),
             (
                 "INSERT INTO leases VALUES (?, ?, ?)",
                 [(*key, commit.lease_until) for key in commit.leased],
@@ -206,6 +208,18 @@ class Journal(ABC):
     def renew_leases(self, keys: Collection[WaitKey], until: int) -> None:
         update = "UPDATE leases SET until = ? WHERE run_id = ? AND number = ?"
         self.write([(update, [(until, *key) for key in keys])])
+
+
+@lru_cache(maxsize=256)
+def joinable(statement: str) -> tuple[str, str, str] | None:
+    """If many rows can share the statement: what comes before them, one row, and what after."""
+    start, values, rest = statement.partition(" VALUES (")
+    if values:
+        row, _, end = rest.partition(")")
+        return f"{start} VALUES ", f"({row})", end
+    if statement == _RELEASE_LEASE:
+        return "DELETE FROM leases WHERE (run_id, number) IN (VALUES ", "(?, ?)", ")"
+    return None
 
 
 def newer_format(where: object, version: int) -> StoreError:

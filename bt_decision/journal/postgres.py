@@ -18,7 +18,7 @@ from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
 from bt_decision.journal.commit import Commit, WaitKey
 from bt_decision.journal.connections import RECONNECT_SECONDS, Connection, Connections
-from bt_decision.journal.journal import Journal, Moved, Row, Statement, newer_format
+from bt_decision.journal.journal import Journal, Moved, Row, Statement, joinable, newer_format
 
 _SEAL_STEPS = 20_000
 _RESERVED_AT_ONCE = 16
@@ -48,7 +48,6 @@ _RELEASE = """
 UPDATE waits SET reserved_by = NULL WHERE run_id = ANY (?::text[]) AND reserved_by = ?
 RETURNING set_config('synchronous_commit', 'off', true)
 """
-_BY_WAIT = "run_id = ? AND number = ?"
 _RACES = (errors.UniqueViolation, errors.ForeignKeyViolation, errors.DeadlockDetected)
 
 
@@ -251,21 +250,10 @@ def _script(connection: Connection, statements: Sequence[Statement]) -> bytes:
 
     parts = []
     for statement, rows in statements:
-        before, each, after, separator = _template(statement)
+        before, each, after = map(_query, joinable(statement) or ("", statement, ""))
         if rows:
-            filled = separator.join(each % tuple(map(literal, row)) for row in rows)
+            filled = (b"," if before else b";").join(
+                each % tuple(map(literal, row)) for row in rows
+            )
             parts.append(before + filled + after)
     return b";".join(parts)
-
-
-@lru_cache(maxsize=512)
-def _template(statement: str) -> tuple[bytes, bytes, bytes, bytes]:
-    """What comes before the rows, the pattern for each, what comes after, and what between."""
-    start, values, rest = statement.partition(" VALUES (")
-    if values:
-        row, _, end = rest.partition(")")
-        return f"{start} VALUES ".encode(), _query(f"({row})"), end.encode(), b","
-    if statement.startswith("DELETE") and statement.endswith(_BY_WAIT):
-        start = statement.removesuffix(_BY_WAIT)
-        return f"{start}(run_id, number) IN (VALUES ".encode(), b"(%s,%s)", b")", b","
-    return b"", _query(statement), b"", b";"

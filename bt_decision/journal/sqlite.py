@@ -5,17 +5,19 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from threading import RLock
 
 from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
-from bt_decision.journal.journal import Journal, Moved, Row, Statement, newer_format
+from bt_decision.journal.journal import Journal, Moved, Row, Statement, joinable, newer_format
 
 FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
 _APPLICATION_ID = int.from_bytes(b"btdj")
+_ROWS_AT_ONCE = 200
 _TAKEN = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
 
 
@@ -92,7 +94,10 @@ class SQLiteJournal(Journal):
             try:
                 db.execute("BEGIN IMMEDIATE")
                 for statement, rows in statements:
-                    db.executemany(statement, rows)
+                    if len(rows) == 1:
+                        db.execute(statement, rows[0])
+                    else:
+                        _execute_many(db, statement, rows)
                 db.execute("COMMIT")
             except BaseException as error:
                 self._roll_back()
@@ -123,3 +128,14 @@ class SQLiteJournal(Journal):
         if "closed database" in str(error):
             return StoreError("This Engine is closed. Open another on the same store.")
         return StoreError(f"{where} cannot be used: {error}.")
+
+
+def _execute_many(db: sqlite3.Connection, statement: str, rows: Sequence[Row]) -> None:
+    """sqlite3 takes the GIL back after each statement, so rows share statements where they can."""
+    if not (parts := joinable(statement)):
+        db.executemany(statement, rows)
+        return
+    before, row, after = parts
+    for start in range(0, len(rows), _ROWS_AT_ONCE):
+        some = rows[start : start + _ROWS_AT_ONCE]
+        db.execute(before + ",".join([row] * len(some)) + after, list(chain.from_iterable(some)))
