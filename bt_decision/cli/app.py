@@ -31,6 +31,7 @@ _SECTIONS = {
     "Audit": "verify anchor receipt replay erase",
     "Keep a store": "backup rebuild copy",
 }
+_READING = ("show", "explain", "compare", "why-not", "draw", "inbox", "replay", "receipt")
 
 
 class _Commands(TyperGroup):
@@ -112,10 +113,25 @@ def _log_tracebacks(ctx: typer.Context, wanted: bool) -> bool:
     return wanted
 
 
+def whole_ids(ctx: typer.Context, given: Any) -> Any:
+    """In commands that only read, a derived id can be cut short. --store is eager for this."""
+    from bt_decision.cli.loading import whole_id
+
+    if given is None or ctx.command.name not in _READING:
+        return given
+    if isinstance(given, str):
+        return whole_id(given, ctx.params["store"])
+    return [whole_id(text, ctx.params["store"]) for text in given]
+
+
 StoreOption = Annotated[
     str,
     typer.Option(
-        "--store", metavar="STORE", envvar="BTD_STORE", help="A folder or a postgresql:// URL."
+        "--store",
+        metavar="STORE",
+        envvar="BTD_STORE",
+        is_eager=True,
+        help="A folder or a postgresql:// URL.",
     ),
 ]
 DEFAULT_STORE = "decisions"
@@ -138,7 +154,7 @@ FlowsOption = Annotated[
         help="A flow whose code to use. Can be repeated.",
     ),
 ]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
+RunArgument = Annotated[str, typer.Argument(metavar="RUN", callback=whole_ids, help="A run's id.")]
 WaitArgument = Annotated[str, typer.Argument(metavar="WAIT", help="A wait's id, from the inbox.")]
 _BY = typer.Option("--by", metavar="NAME", help="Who does this, for the record.")
 ByOption = Annotated[str, _BY]

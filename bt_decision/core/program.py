@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import combinations
 
 from bt_decision.core import events
 from bt_decision.core.control import ControlGraph
@@ -140,8 +141,9 @@ class Program:
                         f'it would store under "{key}", which is an input field, a param or a '
                         "reserved name. Rename it or give it another key=."
                     )
-            first, _, claim = holders[0] if holders else (None, "", None)
-            if first and not all(_may_share(first, node, claim, c) for node, _, c in holders[1:]):
+            is_open = all(claim is Claim.SHARED for _, _, claim in holders)
+            pairs = () if is_open else combinations(holders, 2)
+            if not all(_may_share(one, other, a, b) for (one, _, a), (other, _, b) in pairs):
                 paths = [f'"{node.path}"' for node, _, _ in holders]
                 if firm:
                     raise FlowError(
@@ -177,12 +179,15 @@ class Program:
                 )
 
 
-def _may_share(first: Node, other: Node, claim: Claim | None, other_claim: Claim) -> bool:
+def _may_share(first: Node, other: Node, claim: Claim, other_claim: Claim) -> bool:
     """Users' own leaves share keys freely, and a fallback may store what its node could not."""
     if claim is other_claim is Claim.SHARED:
         return True
     shared = first.common_ancestor(other)
-    if shared is not None and shared.has_alternatives:
+    if shared is None:  # Only one of the subtrees in `on` ever runs.
+        on = first.program.on.values()
+        return all(any(subtree.contains(node) for subtree in on) for node in (first, other))
+    if shared.has_alternatives:
         return True
     handlers = (child for label, child in first.labelled_children() if label.startswith("on_"))
     return any(handler.contains(other) for handler in handlers)

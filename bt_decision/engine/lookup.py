@@ -18,9 +18,9 @@ _STARTS = "SELECT run_id, head, payload FROM steps WHERE seq = 0 AND"
 _IDLE_ZEROS = re.compile(rb'("\$decimal":"-?\d+)(?:\.0*|(\.\d*?)0+)"')
 
 
-def ids_starting(journal: Journal, prefix: str, limit: int) -> list[str]:
-    query = "SELECT run_id FROM steps WHERE seq = 0 AND run_id >= ? ORDER BY run_id LIMIT ?"
-    return [row[0] for row in journal.read(query, (prefix, limit)) if row[0].startswith(prefix)]
+def ids_starting(journal: Journal, prefix: str) -> list[str]:
+    query = "SELECT run_id FROM steps WHERE seq = 0 AND run_id BETWEEN ? AND ? ORDER BY run_id"
+    return [row[0] for row in journal.read(query, (prefix, prefix + "\U0010ffff"))]
 
 
 def roles_and_queues(engine: Store) -> dict[str, set[str]]:
@@ -66,11 +66,11 @@ class StartedInputs:
         query = f"{_STARTS} run_id IN ({', '.join('?' * len(run_ids))})"
         return dict(self._keyed(self._journal.read(query, run_ids))) if run_ids else {}
 
-    def starting(self, prefix: str) -> Iterator[int]:
-        """The key of each run whose id has this prefix."""
+    def starting(self, prefix: str) -> Iterator[tuple[str, int]]:
+        """The id and the key of each run whose id has this prefix."""
         query, last = f"{_STARTS} run_id > ? ORDER BY run_id LIMIT {PAGE}", prefix
         while rows := [r for r in self._journal.read(query, (last,)) if r[0].startswith(prefix)]:
-            yield from (key for _, key in self._keyed(rows))
+            yield from self._keyed(rows)
             last = rows[-1][0]
 
     def _keyed(self, rows: list[Row]) -> Iterator[tuple[str, int]]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import fields, replace
+from msgspec.structs import FieldInfo, fields, replace
 from py_trees.behaviour import Behaviour
 
 from bt_decision.core import limits
@@ -52,7 +52,7 @@ class FlowSpec(Struct, kw_only=True, forbid_unknown_fields=True):
     always: Branch = None
 
 
-_fields = cache(fields)
+_fields: Callable[[Any], tuple[FieldInfo, ...]] = cache(fields)
 _FLOW_BRANCHES = ("root", "on", "always")
 
 

@@ -123,6 +123,18 @@ def test_names_may_repeat_and_be_any_text():
     assert (run.outcome, decided.node, decided.path) == ("small", name, f"{name}/{name}[2]")
 
 
+def test_the_subtrees_of_different_outcomes_may_store_under_one_key():
+    root = selector("s", Rule("big", "amount > 5", "big"), Decide("small"))
+    on = {outcome: Signal("ticket", lambda outcome: outcome * 2) for outcome in ("big", "small")}
+    with Engine(":memory:") as engine:
+        assert (
+            engine.start(Flow("f", root, input=Case, on=on), {}).blackboard["ticket"]
+            == "smallsmall"
+        )
+    with pytest.raises(FlowError, match="would all store under"):
+        Flow("f", root, input=Case, on=on, always=Signal("ticket", lambda: ""))
+
+
 def test_impatience_is_allowed_above_what_cannot_wait():
     root = sequence(
         "s", decorators.RunningIsFailure("r", Condition("c", "amount > 0")), Decide("x")
