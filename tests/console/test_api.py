@@ -174,6 +174,21 @@ def test_pages_of_a_list_have_each_row_once(engine, service, clock, path):
         assert reader.get(path, params={"after": cursor}).status_code in (200, 422)
 
 
+@pytest.mark.parametrize(
+    "query",
+    [
+        "runs?status=wating",
+        "runs?outcome=aprove",
+        "runs?flow=credt",
+        "waits?flow=credt",
+        "waits?kind=humn",
+    ],
+)
+def test_a_misspelt_filter_is_an_error_and_no_empty_list(service, query):
+    reply = service("auditor", "read").get(f"/api/{query}")
+    assert reply.status_code == 422 and "Did you mean" in reply.json()["message"]
+
+
 def test_the_api_describes_itself(service):
     document = service("web").get("/api/openapi.json").json()
     assert all(path.startswith(("/api/", "/health")) for path in document["paths"])

@@ -125,10 +125,11 @@ def test_a_refused_attempt_is_shown(engine):
 
 def test_expiry_is_decisive_and_names_nobody(engine, clock):
     engine.start("credit", LARGE, id="R")
-    clock.advance(hours=49)
+    clock.advance(hours=90)
     engine.sweep()
     told = engine.explain("R")
     assert told.summary.startswith('expired, as "review" expired')
+    assert told.decisive.text == "review: expired after 2d"
     assert told.decisive.detail == "nobody settled it within 2d"
 
 
@@ -145,7 +146,8 @@ def test_an_erased_run_keeps_its_path_and_shows_none_of_its_data(engine, clock):
     engine.erase("A-19", by="dpo", reason="Request 7")
     told = engine.explain("A-19")
     assert told.erased and told.outcome == "reject"
-    assert told.decisive.text == "review: rejected after 2h 05m"
+    assert told.decisive.text == "review: not passed after 2h 05m"
+    assert told.entries[0].detail == "erased"
     assert "too risky: no" in str(told) and "Request 7" in str(told)
     for form in (str(told), told.json(), told.markdown(), told.html()):
         assert not any(word in form for word in ("12,579", "12579", "chi", "Income", "0.51"))
@@ -172,6 +174,14 @@ def test_other_values_on_the_same_path_are_no_parting(engine):
     engine.start("credit", {"amount": 1, "months": 5}, id="A")
     engine.start("credit", {"amount": 2, "months": 6}, id="B")
     assert engine.compare("A", "B").parting is None
+
+
+def test_erasure_alone_is_no_parting(engine, clock):
+    refuse(engine, clock, "A")
+    refuse(engine, clock, "B")
+    engine.erase("A", by="dpo", reason="Asked")
+    compared = engine.compare("A", "B")
+    assert (compared.parting, compared.differences) == (None, [])
 
 
 def test_a_changed_param_is_a_difference(engine, credit):

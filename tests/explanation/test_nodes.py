@@ -1,5 +1,7 @@
 """Each kind of node has its say."""
 
+from decimal import Decimal
+
 import pytest
 from hypothesis import Phase, settings
 from hypothesis.stateful import run_state_machine_as_test
@@ -16,6 +18,7 @@ from bt_decision.nodes import (
     Condition,
     Decide,
     Director,
+    Escalation,
     Finding,
     ForEach,
     HumanGate,
@@ -25,8 +28,12 @@ from bt_decision.nodes import (
     Retry,
     Rule,
     Signal,
+    SignOff,
+    Sleep,
     Step,
+    Subtree,
     WaitEvent,
+    parallel,
     selector,
     sequence,
 )
@@ -182,6 +189,45 @@ def test_an_expired_rule_shows_who_applied_it(started):
         ("old has expired: apply after 0s", "ana"),
     ]
     assert engine.explain("R").entries[2].notes == [("if applied", "reject"), ("why", "No memo")]
+
+
+def test_the_verdict_names_who_signed_off_or_settled_an_expired_rule(started):
+    rule = Rule("old", "memo == ''", "reject", valid_until="2026-08-31")
+    engine = started(selector("policy", rule, Decide("approve")), SignOff("check", role="manager"))
+    engine.answer("R:1", "skip", by="mika")
+    engine.answer("R:2", "approve", by="ana", roles=["manager"])
+    assert engine.explain("R").summary.endswith(
+        '; the expired rule "old" skipped by mika; signed off by ana (manager)'
+    )
+
+
+def test_timers_are_told_by_when_they_were_due_however_late_the_sweep(started, clock):
+    gate = HumanGate("review", escalate=Escalation("1d", role="manager"))
+    engine = started(parallel("both", Sleep("pause", "2h"), gate))
+    clock.advance(days=3)
+    engine.sweep()
+    told = [text for text, _ in lines(engine)]
+    assert told[:2] == ["pause: time up after 2h", "review: escalated after 1d"]
+
+
+def test_nodes_of_a_subtree_are_told_apart_by_its_name(started):
+    def side(name):
+        return Subtree(
+            name, sequence("rate", Signal("risk", lambda: 1), Condition("ok", "risk < 1"))
+        )
+
+    engine = started(
+        side("buyer"), side("seller"), Plan("quote", "list", Step(lambda: 5, name="list"))
+    )
+    assert [text for text, _ in lines(engine)] == ["buyer.risk = 1", "buyer.ok: no"]
+    assert engine.explain("R").not_reached == ["seller.risk", "seller.ok", "quote", "list"]
+
+
+def test_an_actions_arguments_are_worded_as_any_other_value(started):
+    def pay(price: Decimal) -> None: ...
+
+    engine = started(Signal("price", lambda: Decimal("330000.00")), Action("pay", pay))
+    assert lines(engine)[-1] == ("pay: done", "pay(price 330,000.00)")
 
 
 def test_a_dry_run_shows_its_effects_as_skipped(started):

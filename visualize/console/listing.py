@@ -1,5 +1,6 @@
 """Long lists, a page at a time. A cursor names the last row shown, so deep pages cost no more."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -8,7 +9,7 @@ from typing import Any, Generic, TypeVar
 from bt_decision.core.times import to_datetime, to_micros
 from bt_decision.core.values import encode
 from bt_decision.engine import Engine
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import InvalidInput, did_you_mean
 from bt_decision.journal.index import NEVER
 from bt_decision.journal.journal import START
 from bt_decision.run import Run, Wait
@@ -27,6 +28,7 @@ class Page(Generic[T]):
 
 def waits(sight: Sight, after: str | None, limit: int = PAGE, **filters: Any) -> Page[Wait]:
     """`filters` are those of Engine.waits."""
+    _check_choices(sight.engine, filters)
     last = None
     if after:
         due, opened, wait_id = _parts(after, 2)
@@ -40,10 +42,31 @@ def waits(sight: Sight, after: str | None, limit: int = PAGE, **filters: Any) ->
     return Page(items, more or None)
 
 
+def choices(engine: Engine) -> dict[str, Sequence[str]]:
+    """What runs can be filtered by: a flow or an outcome of any version that is known."""
+    catalog = engine._runner.catalog
+    flows = [catalog.version(v) for v in {*catalog.given, *dict(engine._journal.versions())}]
+    return {
+        "status": STATUSES,
+        "flow": sorted({flow.name for flow in flows}),
+        "outcome": sorted({outcome for flow in flows for outcome in flow.outcomes}),
+    }
+
+
+def _check_choices(engine: Engine, chosen: Mapping[str, Any]) -> None:
+    """A misspelt filter would otherwise look like an empty list."""
+    if chosen.get("status") or chosen.get("flow") or chosen.get("outcome"):
+        for name, known in choices(engine).items():
+            if (value := chosen.get(name)) and value not in known:
+                hint = did_you_mean(value, known) or f" There are: {', '.join(known) or 'none'}."
+                raise InvalidInput(f'There is no {name} "{value:.200}".{hint}')
+
+
 def runs(
     engine: Engine, search: str | None, after: str | None, limit: int = PAGE, **equal: str | None
 ) -> Page[dict[str, Any]]:
     """Newest first. `search` is part of an id or of a case; `equal` names columns of `runs`."""
+    _check_choices(engine, equal)
     params: dict[str, Any] = {column: value for column, value in equal.items() if value}
     tests = [f"{column} = ${column}" for column in params]
     if search := (search or "").strip():

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
 from bt_decision.analysis.explanation import History, explain, phrases, wording
-from bt_decision.analysis.explanation.history import cited
+from bt_decision.analysis.explanation.history import sketched
 from bt_decision.analysis.explanation.story import label
 from bt_decision.engine.arguments import run_of
 from bt_decision.errors import InvalidInput
@@ -38,18 +38,13 @@ def runs(
 ) -> Response:
     chosen = {"status": status, "flow": flow, "version": version, "outcome": outcome}
     engine = sight.engine
-    versions = engine._journal.versions()
     return page(
         request,
         "runs",
         runs=listing.runs(engine, q, after, listing.PAGE, **chosen),
         chosen=chosen | {"q": q},
         later=bool(after),
-        choices={
-            "status": listing.STATUSES,
-            "flow": sorted({name for _, name in versions}),
-            "outcome": sorted({o for v, _ in versions for o in engine.flow(v).outcomes}),
-        },
+        choices=listing.choices(engine),
     )
 
 
@@ -96,7 +91,7 @@ def _steps(past: History) -> Iterator[dict[str, Any]]:
     for number, (seq, group) in enumerate(groupby(told, key=lambda moment: moment.step), 1):
         moments = list(group)
         events = (
-            (m.type, label(m.node, m.item) if m.node else "", wording.fields(cited(m.payload)))
+            (m.type, label(m.node, m.item) if m.node else "", wording.fields(sketched(m.payload)))
             for m in moments[:_MOST_ROWS]
         )
         more = max(0, len(moments) - _MOST_ROWS)

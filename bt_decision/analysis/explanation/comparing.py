@@ -8,6 +8,8 @@ from bt_decision.analysis.explanation.history import History, Place
 from bt_decision.analysis.explanation.model import Comparison, Difference, Entry, Explanation
 from bt_decision.core.values import Frozen
 
+_WORDED = frozenset({"answer", "judgement", "leaf", "plan"})
+
 
 def compare(one: History, other: History) -> Comparison:
     a, b = explain(one), explain(other)
@@ -56,7 +58,10 @@ def _parting(a: Explanation, b: Explanation) -> tuple[Entry | None, Entry | None
     for position, (place, entry) in enumerate(ours.items()):
         if place not in theirs:
             return entry, only_theirs
-        if entry.result != theirs[place].result:
+        # Erasure takes away the words of an answer or a judgement. Then only what follows can tell.
+        is_known = entry.kind not in _WORDED or bool(entry.data and theirs[place].data)
+        is_known = is_known or entry.kind != theirs[place].kind or a.outcome != b.outcome
+        if is_known and entry.result != theirs[place].result:
             if only_theirs and places.index((only_theirs.path, only_theirs.item)) <= position:
                 return None, only_theirs
             return entry, theirs[place]

@@ -1,5 +1,6 @@
 """A run's explanation: its entries, what it still waits for, and the verdict."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from bt_decision.analysis.explanation import wording
@@ -7,9 +8,11 @@ from bt_decision.analysis.explanation.history import History
 from bt_decision.analysis.explanation.model import Entry, Explanation
 from bt_decision.analysis.explanation.narration import narrate
 from bt_decision.analysis.explanation.story import label
+from bt_decision.core.program import Program
 from bt_decision.core.state import RunState
 from bt_decision.core.ticking import describe_error
 from bt_decision.core.times import to_datetime
+from bt_decision.nodes.rule import APPLY
 from bt_decision.run import Run, Wait
 
 
@@ -21,6 +24,7 @@ def explain(history: History) -> Explanation:
     if decisive is not None:
         decisive.decisive = True
     completed = state.status == "completed"
+    signatures = _signatures(state, entries) if completed else ""
     board = {key: state.plain(value) for key, value in state.board.items()}
     return Explanation(
         run_id=state.id,
@@ -29,7 +33,7 @@ def explain(history: History) -> Explanation:
         status=state.status,
         outcome=state.outcome if completed else None,
         proposed=state.outcome,
-        summary=_summary(state, waits, decisive, told.deciders),
+        summary=_summary(state, waits, decisive, told.deciders) + signatures,
         decided_by=[answer.data["by"] for answer in told.deciders] if completed else [],
         decided_at=decisive.at if completed and decisive else None,
         started_at=to_datetime(state.started),
@@ -39,12 +43,19 @@ def explain(history: History) -> Explanation:
         params={key: state.plain(value) for key, value in program.params.items()},
         values={key: value for key, value in board.items() if key not in program.inputs},
         entries=entries,
-        not_reached=[
-            node.name if len(program.named[node.name]) == 1 else node.path
-            for node in program.nodes
-            if node.path not in told.reached and not (node.is_stock and node.branches)
-        ],
+        not_reached=_not_reached(program, told.reached),
     )
+
+
+def _not_reached(program: Program, reached: set[str]) -> list[str]:
+    """The nodes that do something themselves, each by its path where its name is not enough."""
+    named = [
+        (node, label(node, ()))
+        for node in program.nodes
+        if not (node.branches and (node.is_stock or node.kind == "Step"))
+    ]
+    uses = Counter(name for _, name in named)
+    return [name if uses[name] == 1 else n.path for n, name in named if n.path not in reached]
 
 
 def _waiting(state: RunState, waits: list[Wait]) -> Iterator[Entry]:
@@ -109,6 +120,22 @@ def _decider(state: RunState, decisive: Entry | None, deciders: list[Entry]) -> 
     if decisive.kind == "decision":
         return ", decided automatically"
     return f", decided by {'the rule ' if decisive.kind == 'check' else ''}{name}"
+
+
+def _signatures(state: RunState, entries: list[Entry]) -> str:
+    """The people who let the outcome through, or settled an expired rule, without giving it."""
+    gates = {node.path: node for node in state.program.nodes if node.kind == "SignOff"}
+    people: dict[str, dict[str, None]] = {}
+    for entry in entries:
+        gate = gates.get(entry.path or "")
+        stands = entry.kind == "answer" and not entry.superseded and "by" in entry.data
+        if gate and stands and entry.result in gate.spec.passing:
+            what = "signed off"
+            if gate.above and gate.above.kind == "Rule":
+                how = "applied" if entry.result == APPLY else "skipped"
+                what = f"the expired rule {wording.quoted(gate.above.name)} {how}"
+            people.setdefault(what, {})[_person(state, entry)] = None
+    return "".join(f"; {what} by {wording.listed(who, len(who))}" for what, who in people.items())
 
 
 def _person(state: RunState, answer: Entry) -> str:

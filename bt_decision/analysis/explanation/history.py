@@ -76,4 +76,13 @@ class History:
 
 def cited(frozen: Frozen) -> Any:
     """Ordinary JSON in which a large value is named, since many events may cite the same one."""
-    return plain(frozen, lambda name: f"(stored as {name})")
+    return plain(frozen, _named)
+
+
+def sketched(frozen: Frozen) -> Any:
+    """As `cited`, but numbers, dates and the like keep their types, for wording."""
+    return thaw(frozen, {}, _named)
+
+
+def _named(snapshot: str) -> str:
+    return f"(stored as {snapshot})"

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from bt_decision.analysis.explanation import provenance, wording
 from bt_decision.analysis.explanation.checks import checks, sentence
-from bt_decision.analysis.explanation.history import History, Moment, cited
+from bt_decision.analysis.explanation.history import History, Moment, cited, sketched
 from bt_decision.analysis.explanation.story import Story, label
 from bt_decision.core.values import Fields
 from bt_decision.nodes import assignment
@@ -18,6 +18,12 @@ _SILENT = frozenset(
         *("flow.migrating", "event.consumed"),
     }
 )
+# Erasure takes the option away. The event's type still says whether it passed.
+_ERASED_ANSWERS = {
+    "human_gate.approved": "passed",
+    "human_gate.rejected": "not passed",
+    "human_gate.answered": "answered",
+}
 # Events that need no more than a kind and a few words.
 _PLAIN = {
     "boundary.failed": ("error", "failed, which ends the run"),
@@ -91,8 +97,8 @@ def _plain(story: Story, moment: Moment) -> None:
 def _started(story: Story, moment: Moment) -> None:
     story.inputs = story.history.thaw(moment.payload.get("input", {}))
     given = {name: value for name, value in story.inputs.items() if value is not None}
-    by = moment.payload.get("by")
-    story.add(moment, "input", f"case from {by}" if by else "case", wording.fields(given))
+    by, detail = moment.payload.get("by"), wording.fields(given) if moment.payload else "erased"
+    story.add(moment, "input", f"case from {by}" if by else "case", detail)
 
 
 @_tells("facts.provided")
@@ -265,7 +271,7 @@ def _assigned(story: Story, moment: Moment) -> None:
 def _answered(story: Story, moment: Moment) -> None:
     assert moment.node
     spec, given, answers = moment.node.spec, moment.payload, story.answers[moment.place]
-    option = given.get("option") or moment.type.partition(".")[2]
+    option = given.get("option") or _ERASED_ANSWERS[moment.type]
     what = option + story.after(moment)
     if spec.quorum > 1 and option in spec.passing:
         what += f" ({1 + sum(a.result == option for a in answers)} of {spec.quorum})"
@@ -278,7 +284,10 @@ def _answered(story: Story, moment: Moment) -> None:
 @_tells("human_gate.expired")
 def _expired(story: Story, moment: Moment) -> None:
     assert moment.node
-    what, outcome = "expired" + story.after(moment), moment.node.spec.on_expiry
+    what, outcome = (
+        "expired" + story.after(moment, moment.payload.get("due")),
+        moment.node.spec.on_expiry,
+    )
     detail = f"nobody settled it within {moment.node.spec.deadline}"
     detail += "" if outcome == "expired" else f", so {outcome}"
     story.answers[moment.place].append(story.add(moment, "answer", what, detail, result="expired"))
@@ -292,7 +301,8 @@ def _handed_on(story: Story, moment: Moment) -> None:
         people = f"to {assignment.describe([given])}"
     elif given:
         what = "reminder"
-    story.add(moment, "assignment", what + story.after(moment), _joined(people, signed(given)))
+    what += story.after(moment, given.get("due"))
+    story.add(moment, "assignment", what, _joined(people, signed(given)))
 
 
 @_tells("attempt.refused")
@@ -319,7 +329,7 @@ def _executed(story: Story, moment: Moment) -> None:
     assert node
     sent = story.dispatched.get(given.get("wait", ""), {})
     call = node.calls.get(sent.get("role", "worker"))
-    arguments = wording.fields(cited(sent.get("args", {})))
+    arguments = wording.fields(sketched(sent.get("args", {})))
     detail = f"{call.spec.name}({arguments})" if call and given else arguments
     if given.get("value") is not None:
         detail = f"{detail} → {story.show(moment, 'value')}".lstrip()
@@ -356,7 +366,7 @@ def _wait_closed(story: Story, moment: Moment) -> None:
     if how == "cancelled" and kind in ("human", "task", "event"):
         story.add(moment, "wait", f"withdrawn{after}")
     elif how == "expired" and kind == "timer":
-        story.add(moment, "wait", f"time up{after}")
+        story.add(moment, "wait", f"time up{story.after(moment, opened['due'])}")
     elif how == "answered" and kind == "event":
         story.add(moment, "wait", f"arrived{after}", result="arrived")
 

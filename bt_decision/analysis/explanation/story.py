@@ -18,7 +18,9 @@ _MAY_STAND = frozenset({"signal", "answer", "judgement", "plan"})
 
 
 def label(node: Node, item: tuple[int, ...]) -> str:
-    return node.name + "".join(f"[{position}]" for position in item)
+    """Its name, after those of the Subtrees around it, as in "buyer.risk[2]"."""
+    around = [above.name for above in node.ancestors() if above.kind == "Subtree"]
+    return ".".join([*reversed(around), node.name]) + "".join(f"[{n}]" for n in item)
 
 
 class Story:
@@ -73,9 +75,11 @@ class Story:
     def show(self, moment: Moment, name: str) -> str:
         return wording.value(self.history.thaw(moment.payload[name], moment.program))
 
-    def after(self, moment: Moment) -> str:
+    def after(self, moment: Moment, due: str | None = None) -> str:
+        """For a timer, up to when it was `due`: how late a sweep came is no part of the case."""
         opened = self.opened.get(moment.place)
-        return f" after {wording.duration(moment.at - opened[0])}" if opened else ""
+        until = datetime.fromisoformat(due) if due else moment.at
+        return f" after {wording.duration(until - opened[0])}" if opened else ""
 
     def migrate(self, new: Program) -> None:
         """Follow each node that has moved to its new path, so that what it did still counts."""

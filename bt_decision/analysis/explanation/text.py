@@ -22,7 +22,9 @@ def explanation(told: "Explanation") -> str:
         mark = phrases.DECISIVE if entry.decisive else " "
         details = [entry.detail, *(f"{label}: {note}" for label, note in entry.notes)]
         lines += _columns(f"{mark} {visible(phrases.headline(entry))}", details)
-    return "\n".join([*lines, *(f"  {visible(said)}" for said in phrases.not_reached(told))])
+    for said in phrases.not_reached(told):
+        lines += (f"  {line}" for line in _wrapped(visible(said), _DETAIL_COLUMN + _DETAIL_WIDTH))
+    return "\n".join(lines)
 
 
 def comparison(compared: "Comparison") -> str:
@@ -47,12 +49,12 @@ def _columns(left: str, details: list[str]) -> Iterator[str]:
     yield from (" " * _DETAIL_COLUMN + line for line in right)
 
 
-def _wrapped(detail: str) -> list[str]:
-    if len(detail) <= _DETAIL_WIDTH:
+def _wrapped(detail: str, width: int = _DETAIL_WIDTH) -> list[str]:
+    if len(detail) <= width:
         return [detail] if detail else []
     return wrap(
         detail,
-        _DETAIL_WIDTH,
+        width,
         subsequent_indent="  ",
         break_long_words=False,
         break_on_hyphens=False,
