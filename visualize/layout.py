@@ -85,7 +85,7 @@ def _lay_out(outline: Outline, count_room: int, wide: frozenset[tuple[Box, int]]
         return max(contents(box).height / 2, headroom(box.children[0]) if box.children else 0)
 
     def place(boxes: Outline, start: Move, trunk: float, top: float) -> float:
-        labels = [wrap(box.label, _LABEL_CELLS, 3) for box in boxes]
+        labels = [_label_lines(box.label) for box in boxes]
         room = max([count_room, *(text_width(t, EDGE_TEXT) for label in labels for t in label)])
         x = trunk + max(_LEAST_EDGE, round(room) + 16)
         width = max(max(least.get(box, _LEAST_WIDTH), contents(box).width) for box in boxes)
@@ -106,3 +106,9 @@ def _lay_out(outline: Outline, count_room: int, wide: frozenset[tuple[Box, int]]
 
     height = place(outline, (0, headroom(outline[0])), 0, 0) - _ROW_GAP
     return Layout(tuple(placed), max(one.rect.right for one in placed), height)
+
+
+def _label_lines(label: str) -> tuple[str, ...]:
+    """The gap widens for a long word, such as an option's name, rather than break it."""
+    word = max((len(word) for word in label.split() if word.isascii()), default=0)
+    return wrap(label, max(_LABEL_CELLS, min(word, 2 * _LABEL_CELLS)), 3)

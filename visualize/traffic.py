@@ -64,9 +64,10 @@ def traffic_standing(box: Box, traffic: Traffic, most: int) -> Standing:
     if not reached:
         return Standing("unreached", runs=0)
     endings = {ending: members[0].get(ending, 0) for ending in _ENDINGS.values()}
+    endings["cut short"] = members[0]["reached"] - sum(endings.values())  # withdrawn, or by a fault
     is_test = box.kind in ("Condition", "Rule")
     is_silent = box.row or (box.kind in _SILENT and box.children)
     if is_silent or (endings["succeeded"] == reached and not is_test):
         endings = {}
-    word = " · ".join(f"{n:,} {word_for(box.kind, end)}" for end, n in endings.items() if n)
+    word = " · ".join(f"{n:,} {word_for(box.kind, end)}" for end, n in endings.items() if n > 0)
     return Standing("plain", word, runs=reached, share=reached / most)

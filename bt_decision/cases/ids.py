@@ -23,6 +23,8 @@ from bt_decision.cases.notation import (
 )
 from bt_decision.cases.table import Cell, from_json, to_cell
 
+PREFIX = "row-"
+DERIVED = re.compile(PREFIX + r"[0-9a-f]{20}(?:-[0-9]+)?")
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 _WHOLE = r"-?[1-9][0-9]{0,29}+"
 _FRACTION = r"-?(?:[1-9][0-9]{0,29}+|0)\.[0-9]{1,30}+(?<!0)"
@@ -112,8 +114,8 @@ class RowIds:
                 slot = (slot + 1) % size
             if found:
                 self._repeats[slot] = count = self._repeats.get(slot, 1) + 1
-                ids.append(f"row-{digest.hex()}-{count}")
+                ids.append(f"{PREFIX}{digest.hex()}-{count}")
             else:
                 seen[slot] = key
-                ids.append(f"row-{digest.hex()}")
+                ids.append(PREFIX + digest.hex())
         return ids

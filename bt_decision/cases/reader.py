@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import repeat
 from operator import attrgetter
 from pathlib import Path
@@ -16,11 +16,11 @@ from bt_decision.cases.column import Column, Faults
 from bt_decision.cases.delimited import open_delimited
 from bt_decision.cases.fields import NO_COLUMNS, Field, Wanted, near_miss
 from bt_decision.cases.ids import RowIds, name_order
-from bt_decision.cases.notation import Conventions, number_readings, tidy
+from bt_decision.cases.notation import number_readings, tidy
 from bt_decision.cases.parquet import open_parquet
 from bt_decision.cases.records import open_json, open_json_lines
 from bt_decision.cases.survey import Survey
-from bt_decision.cases.table import MAX_COLUMNS, BadRow, Chunk, ReadOptions, Table, quoted
+from bt_decision.cases.table import MAX_COLUMNS, BadRow, Cell, Chunk, ReadOptions, Table, quoted
 from bt_decision.cases.values import complete
 from bt_decision.cases.workbook import open_workbook
 from bt_decision.errors import CaseFileError
@@ -90,6 +90,7 @@ class CaseFile(Generic[Model]):
                 for at, name in enumerate(table.names)
                 if at in used or (name and layout.id is None)
             }
+        self.columns = tuple(table.names)
         self.ignored_columns = tuple(layout.ignored.values())
         self.absent_fields = tuple(layout.absent)
         self.kept_columns = tuple(layout.kept)
@@ -111,57 +112,32 @@ class CaseFile(Generic[Model]):
         return self._done / self.rows if self.rows else 1.0
 
     def __iter__(self) -> Iterator[Case[Model] | BadRow]:
-        columns = self._columns(self._conventions)
+        for rows, _, bad in self._chunks():
+            yield from sorted([*rows, *bad], key=attrgetter("line")) if bad else rows
+
+    def with_cells(self) -> Iterator[tuple[Case[Model], Sequence[Cell]]]:
+        """Each valid row, with its cells in the order of `columns`."""
+        for rows, chunk, _ in self._chunks():
+            for row, cells in zip(rows, zip(*chunk.columns, strict=True), strict=False):
+                if not isinstance(row, BadRow):
+                    yield row, cells
+
+    def _chunks(self) -> Iterator[tuple[list[Case[Model] | BadRow], Chunk, Sequence[BadRow]]]:
+        """Each chunk's rows, their cells, and the lines that could not be split into cells."""
+        names, fields = self._table.names, self._layout.fields
+        columns = {
+            at: Column(names[at], fields[at][-1] if at in fields else None, found)
+            for at, found in self._conventions.items()
+        }
         row_ids = RowIds(self.rows if self._layout.id is None else 0)
         self._done = 0
         with self._naming_the_file():
             for chunk in self._table.chunks():
                 if self._current_stamp() not in (self._stamp, None):
                     raise CaseFileError("the file changed while it was being read. Run it again.")
-                rows = self._convert(self._without_filler(chunk), columns, row_ids)
                 self._done += len(chunk.lines) + len(chunk.bad)
-                if chunk.bad:
-                    yield from sorted([*rows, *chunk.bad], key=attrgetter("line"))
-                else:
-                    yield from rows
-
-    def first_cases(self, count: int) -> list[tuple[Case[Model], dict[str | None, str]]]:
-        """The cases of the first rows, each with the id that any other `id_field` would give it."""
-        with self._naming_the_file():
-            chunk = self._without_filler(next(self._table.chunks(), Chunk((), ())))
-        if not chunk.lines:
-            return []
-        chunk = Chunk(chunk.lines[:count], [cells[:count] for cells in chunk.columns])
-        rows = self._convert(chunk, self._columns(self._conventions), RowIds(count))
-        named = {at: name for at, name in enumerate(self._table.names) if name}
-        ids: dict[str | None, Sequence[str]] = {
-            name: list(map(tidy, chunk.columns[at]))
-            for at, name in named.items()
-            if at != self._layout.id
-        }
-        if self._layout.id is not None:
-            with suppress(CaseFileError):  # Then no ids were ever derived with these options.
-                every = self._columns(
-                    {at: self._survey.conventions(at, self._layout) for at in named}
-                )
-                self._load(chunk, every)
-                ids[None] = _derived_ids(every.values(), RowIds(count))
-        return [
-            (row, {name: column[at] for name, column in ids.items()})
-            for at, row in enumerate(rows)
-            if not isinstance(row, BadRow)
-        ]
-
-    def _columns(self, conventions: Mapping[int, Conventions]) -> dict[int, Column]:
-        names, fields = self._table.names, self._layout.fields
-        return {
-            at: Column(names[at], fields[at][-1] if at in fields else None, found)
-            for at, found in conventions.items()
-        }
-
-    def _load(self, chunk: Chunk, columns: dict[int, Column]) -> None:
-        for at, column in columns.items():
-            column.load(chunk.columns[at], all_text=self._table.delimiter is not None)
+                filled = self._without_filler(chunk)
+                yield self._convert(filled, columns, row_ids), filled, chunk.bad
 
     def _current_stamp(self) -> tuple[int, int] | None:
         try:
@@ -202,7 +178,8 @@ class CaseFile(Generic[Model]):
         if not chunk.lines:
             return []
         layout, unit = self._layout, self._table.unit
-        self._load(chunk, columns)
+        for at, column in columns.items():
+            column.load(chunk.columns[at], all_text=self._table.delimiter is not None)
         faults = self._suspect_rows(chunk)
         if layout.id is None:
             ids: Sequence[str] = _derived_ids(columns.values(), row_ids)

@@ -18,13 +18,15 @@ from bt_decision.cases.table import to_json
 from bt_decision.errors import CaseFileError
 
 _LIKE_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}\.\d{3}")
+# Text copied from a column of numbers. A spreadsheet finds nothing in it to run.
+_NEGATIVE = re.compile(r"-[.,]?[0-9][0-9.,' ]*(?:[eE][-+]?[0-9]+|%)?")
 
 
 def _cell(value: object) -> str:
     if isinstance(value, Enum):
         return _cell(value.value)
     if isinstance(value, str):
-        return "'" + value if FORMULA.match(value) else value
+        return "'" + value if FORMULA.match(value) and not _NEGATIVE.fullmatch(value) else value
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
     if isinstance(value, bool):
@@ -56,8 +58,13 @@ class CsvWriter:
 
     def write(self, row: Iterable[object]) -> None:
         """Write values in the header's order. None is blank; lists, dicts and models are JSON."""
+        # The commonest cells are written as they are, and a call for each would double the cost.
+        cells = [
+            v if v is None or type(v) is int or (type(v) is str and v[:1].isalnum()) else _cell(v)
+            for v in row
+        ]
         try:
-            self._write([_cell(value) for value in row])
+            self._write(cells)
         except OSError:
             with _reporting(self._name):
                 raise

@@ -1,7 +1,8 @@
 """Taking a file of cases through a flow, in file order and in bounded memory."""
 
-import shlex
-from collections import Counter, defaultdict, deque
+import os
+import re
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,13 +11,13 @@ from typing import Any
 from bt_decision import Engine, Flow, Run
 from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
 from bt_decision.cli.stopping import Stop
-from bt_decision.errors import Conflict, InvalidInput, UnknownRun
+from bt_decision.errors import ErasedRun, InvalidInput
+from bt_decision.files import refuse_to_replace
 
 OUT_COLUMNS = ("id", "line", "status", "outcome", "proposed", "wait", "detail")
 LISTED = 1000
 # Bad rows queue behind the cases before them. This many end the batch, so that they cannot pile up.
 _QUEUED = 5000
-_SAMPLE = 20
 
 
 @dataclass
@@ -25,6 +26,7 @@ class Tally:
 
     standings: Counter[tuple[str, str | None]] = field(default_factory=Counter)
     repeated: int = 0
+    erased: int = 0
     on_other_versions: int = 0
     unattended: int = 0
     bad: int = 0
@@ -61,6 +63,9 @@ class Batch:
             for _, run, error, repeated in engine.start_each(flow, self._feed(rows, stop), by):
                 while isinstance(case := queue.popleft(), BadRow):
                     self._refuse(case)
+                if isinstance(error, ErasedRun):  # Its outcome is kept, though its case is not.
+                    run, repeated = engine.get(case.id), True
+                    tally.erased += 1
                 if run is None:
                     self._refuse(BadRow(case.line, None, str(error), self._cases.unit), case)
                     continue
@@ -111,42 +116,12 @@ class Batch:
 
 
 def _cells(run: Run, line: int) -> tuple[object, ...]:
-    waits = run.waits if run.status in ("waiting", "error") else ()
+    status = run.status
+    if status not in ("waiting", "error"):
+        return run.id, line, status, run.outcome, run.proposed, None, None
+    waits = run.waits
     detail = run.error or "; ".join([wait.what for wait in waits])
-    return run.id, line, run.status, run.outcome, run.proposed, waits[0].id if waits else "", detail
-
-
-def check_ids(engine: Engine, flow: Flow, cases: CaseFile[Any]) -> None:
-    """Refuse a file that was run before under another --id, since it would be decided twice."""
-    first, seen = cases.first_cases(_SAMPLE), defaultdict[str | None, set[str]](set)
-    for case, other_ids in first:
-        if _find(engine, case.id) is None:
-            for column, run_id in other_ids.items():
-                run = _find(engine, run_id)
-                if run and run.flow == flow.name and (column is None or _has_input(run, case)):
-                    seen[column].add(run_id)
-    for column, run_ids in seen.items():
-        # One cell that happens to equal the id of a like case is chance.
-        if column is None or len(run_ids) >= min(2, len(first)):
-            how = "without --id" if column is None else f"with --id {shlex.quote(column)}"
-            raise Conflict(
-                f'{cases.path} has cases that were started before {how}, such as "{min(run_ids)}". '
-                f"Run it {how} again, so that nothing is decided twice. If they are new cases, "
-                "give --as-new."
-            )
-
-
-def _find(engine: Engine, run_id: str) -> Run | None:
-    try:
-        return engine.get(run_id)
-    except UnknownRun:
-        return None
-
-
-def _has_input(run: Run, case: Case[Any]) -> bool:
-    known = run.blackboard
-    same = [known[name] == value for name, value in case.input if name in known]
-    return bool(same) and all(same)
+    return run.id, line, status, None, run.proposed, waits[0].id if waits else None, detail
 
 
 def check_out(
@@ -157,17 +132,6 @@ def check_out(
         raise InvalidInput(f'--keep: --out has a column "{min(clash)}" of its own.')
     if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv"):
         raise InvalidInput(f"--out writes CSV. Call the file {out.with_suffix('.csv')}.")
-    try:
-        if not out.is_file():
-            return
-        if out.samefile(cases):
-            raise InvalidInput(f"--out would overwrite the cases in {cases}. Name another file.")
-        with out.open(encoding="utf-8-sig", errors="replace") as file:
-            start = file.read(200)
-    except OSError as error:
-        raise InvalidInput(f"{error.filename}: {error.strerror}.") from None
-    if start and not start.startswith(",".join(columns)):
-        raise InvalidInput(
-            f"--out would overwrite {out}, which this command did not write. "
-            "Name another file, or remove that one."
-        )
+    if os.path.isfile(out) and out.samefile(cases):
+        raise InvalidInput(f"--out would overwrite the cases in {cases}. Name another file.")
+    refuse_to_replace(out, unless=re.escape(",".join(columns)))

@@ -5,7 +5,7 @@ import re
 import sys
 import traceback
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -21,6 +21,7 @@ from bt_decision.errors import (
     InvalidInput,
     MissingCode,
     NoStore,
+    UnknownRun,
     did_you_mean,
 )
 
@@ -49,6 +50,7 @@ SetOption = Annotated[
 ]
 
 _FILE = re.compile(r"(?P<path>.+?\.(?P<kind>py|json))(?::(?P<rest>.+))?", re.IGNORECASE)
+_SHORT_ID = re.compile("row-[0-9a-f]{1,19}")
 _files: dict[tuple[Path, bytes], ModuleType] = {}
 
 
@@ -70,6 +72,23 @@ def open_engine(
         return Engine(store, *loaded, create=create, lease=lease, dry_run=dry_run)  # type: ignore[arg-type]
     except NoStore as error:
         raise NoStore(f"{error} Name one with --store, or make one with `btd run`.") from None
+
+
+def whole_id(text: str, store: str) -> str:
+    """The derived id that starts with this text. Other ids are never guessed: A-1 is not A-19."""
+    if not _SHORT_ID.fullmatch(text):
+        return text
+    from bt_decision.cases.ids import DERIVED
+    from bt_decision.engine.lookup import ids_starting
+    from bt_decision.journal import open_journal
+
+    with closing(open_journal(store, create=False)) as journal:
+        found = ids_starting(journal, text)
+    # Not those of repeated rows, which end in -2 and so on. And row-12 may be somebody's own id.
+    found = [i for i in found if i == text or (DERIVED.fullmatch(i) and i.count("-") == 1)]
+    if len(found) > 1 and text not in found:
+        raise UnknownRun(f'Several ids start with "{text}", such as {" and ".join(found[:2])}.')
+    return found[0] if found else text
 
 
 def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
@@ -165,6 +184,8 @@ def _named_flows(text: str) -> "dict[str, Flow]":
         hint = did_you_mean(text, trees.names())
         if os.path.isfile(f"{text}.py"):
             hint = f' Did you mean "{text}.py"?'
+        elif os.path.isfile(text):
+            hint = " That file is no flow. If it holds cases, name the FLOW before it."
         raise FlowError(
             f'No ready-made tree is called "{text}".{hint} FLOW is file.py, file.py:name, '
             f"module:name, flow.json or one of: {', '.join(trees.names())}."

@@ -22,6 +22,10 @@ def command(store: str, *words: str) -> str:
     return safe(shlex.join(["btd", *words, *where]))
 
 
+def stranded_command(store: str, flows: Iterable[str]) -> str:
+    return command(store, "stranded", *(word for flow in flows for word in ("--flow", flow)))
+
+
 def run_data(run: "Run") -> dict[str, Any]:
     names = ("id", "flow", "version", "status", "outcome", "proposed", "error", "waits")
     return {name: getattr(run, name) for name in names}
@@ -45,11 +49,14 @@ def report_run(engine: "Engine", run: "Run", store: str, as_json: bool) -> None:
             due = f", due {moment(wait.due)}" if wait.due else ""
             held = f", claimed by {wait.claimed_by}" if wait.claimed_by else ""
             print_text(safe(f"  {wait.id}  waits for {wait.what}{held}{due}"))
-    if any(wait.kind == "code" for wait in run.waits):
-        finish = command(store, "sweep", "--flow", _source(engine.flow(run.version)))
+    if stuck := next((wait for wait in run.waits if wait.kind == "code"), None):
+        flow = engine.flow(run.version)
+        node = next(node for node in flow.program.nodes if node.path == stuck.path)
+        why = next((c.missing for c in node.calls.values() if c.function is None), stuck.what)
         print_note(
-            "That is recorded, but the next step needs the flow's Python code, which this command "
-            f"lacked.\nA worker that has it will go on from here. To go on now:\n  {finish}"
+            safe(f"That is recorded, but {node.title} cannot run here: {why}.")
+            + "\nA worker that has that code will go on from here. To go on now, with that code:"
+            + f"\n  {command(store, 'sweep', '--flow', _source(flow))}"
         )
     if run.status == "error":
         print_note(f"To go on:\n  {remedy(run, store)}")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, create_model
 from bt_decision.cases import read_cases, write_csv
 from bt_decision.errors import CaseFileError
 
-FORMULAS = ["=1+1", "+81 3", "-5", "@SUM(A1)", "\tx", "\r=1", " =1", "'=1", "＝1"]
+FORMULAS = ["=1+1", "+81 3", "-5+1", "-1e3*A1", "@SUM(A1)", "\tx", "\r=1", " =1", "'=1", "＝1"]
 
 
 def written(path, header, rows):
@@ -63,3 +63,8 @@ def test_every_type_reads_back_as_it_was(tmp_path):
 def test_a_path_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(CaseFileError, match=r"a\.csv: cannot write"):
         written(tmp_path / "no" / "a.csv", ["x"], [])
+
+
+def test_a_negative_number_that_comes_as_text_stays_a_number(tmp_path):
+    numbers = ["-516", "-0.5", "-.5", "-1.234,50", "-1e-07"]
+    assert written(tmp_path / "a.csv", ["x"], [numbers])[1] == numbers

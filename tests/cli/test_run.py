@@ -77,6 +77,77 @@ def test_running_a_file_again_under_other_ids_is_refused(cli, first, second, adv
     assert cli.json("run", "shop.py", "orders.csv", *second, "--as-new")["started"] == 3
 
 
+def write_table(header, rows):
+    Path("orders.csv").write_text("\n".join([header, *(",".join(map(str, r)) for r in rows)]))
+
+
+PLAIN = "ref,amount", [(f"R{n}", 100 + n) for n in range(6)]
+LABELLED = "ref,amount,y", [(*row, "good") for row in PLAIN[1]]
+HALF_LABELLED = "ref,amount,y", [*LABELLED[1][:3], *((*r, "") for r in PLAIN[1][3:])]
+BELOW_NEW_ROWS = "ref,amount,y", [*((f"N{n}", 900 + n, "") for n in range(600)), *LABELLED[1]]
+
+
+@pytest.mark.parametrize(
+    ("first", "first_id", "second", "second_id"),
+    [
+        (PLAIN, None, LABELLED, None),
+        (LABELLED, None, PLAIN, None),
+        (PLAIN, None, HALF_LABELLED, None),
+        (PLAIN, None, BELOW_NEW_ROWS, None),
+        (PLAIN, None, BELOW_NEW_ROWS, "ref"),
+        (PLAIN, "ref", BELOW_NEW_ROWS, None),
+        (PLAIN, "ref", BELOW_NEW_ROWS, "amount"),
+        (PLAIN, "ref", ("amount", [row[1:] for row in PLAIN[1]]), None),
+    ],
+)
+def test_the_same_cases_with_other_unread_columns_are_refused(
+    cli, first, first_id, second, second_id
+):
+    write_table(*first)
+    cli("run", "shop.py", "orders.csv", *(["--id", first_id] if first_id else []))
+    write_table(*second)
+    again = "run", "shop.py", "orders.csv", *(["--id", second_id] if second_id else [])
+    assert "--as-new" in cli(*again, exit=3).stderr
+    assert len(paid()) == 6
+
+
+def test_a_spreadsheets_tidying_of_decimals_does_not_hide_a_repeat(cli):
+    write_table("amount,income", [(1, "1200.50"), (2, "3000.00")])
+    cli("run", "shop.py:needy", "orders.csv")
+    write_table("amount,income,y", [(1, "1200.5", "good"), (2, "3000", "bad")])
+    assert "2 of the 2 rows" in cli("run", "shop.py:needy", "orders.csv", exit=3).stderr
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [("N1", 100), ("N2", 201), ("N3", 202)],  # one is alike by chance
+        [*PLAIN[1], ("N1", 100)],  # the run that it equals has its own row
+    ],
+)
+def test_new_cases_that_happen_to_equal_earlier_ones_are_decided(cli, rows):
+    write_table(*PLAIN)
+    cli("run", "shop.py", "orders.csv")
+    write_table("ref,amount", rows)
+    assert cli.json("run", "shop.py", "orders.csv")["started"] == len(set(rows) - set(PLAIN[1]))
+
+
+def test_an_erased_runs_row_is_a_repeat_and_keeps_its_outcome(cli):
+    write_orders(100, 950)
+    cli("run", "shop.py", "orders.csv", "--id", "ref")
+    cli("erase", "R0", "--by", "ana")
+    summary = cli.json("run", "shop.py", "orders.csv", "--id", "ref", "--out", "out.csv")
+
+    assert [summary[name] for name in ("started", "repeated", "erased", "bad")] == [0, 2, 1, 0]
+    assert [row["outcome"] for row in read_rows("out.csv")] == ["approve", "reject"]
+    assert paid() == ["R0"]
+
+
+def test_cases_named_before_the_flow_are_pointed_out(cli):
+    write_orders(100)
+    assert "name the FLOW before it" in cli("run", "orders.csv", "shop.py", exit=3).stderr
+
+
 def test_other_cases_whose_cells_equal_earlier_ids_are_decided(cli):
     Path("march.csv").write_text("ref,amount\n1,100\n2,200\n3,300\n")
     Path("april.csv").write_text("ref,items,amount\n4,1,100\n5,2,201\n6,3,301\n")

@@ -269,3 +269,24 @@ def test_a_worker_that_is_told_to_stop_records_the_task_in_hand_and_takes_no_oth
     assert process.wait(60) == 0
     assert blackboard()["ship"] == "receipt A"
     assert [wait["id"] for wait in cli.json("inbox")] == ["B:1"]
+
+
+def test_a_mistyped_queue_or_role_does_not_pass_for_an_empty_one(cli):
+    cli.start("shop.py:queued")
+    cli.start("shop.py", ref="B", amount=600)
+    assert 'mean "bureau"' in cli("claim", "--queue", "burau", "--by", "w", exit=3).stderr
+    assert 'mean "bureau"' in cli("inbox", "--queue", "burau", exit=3).stderr
+    assert 'mean "officer"' in cli("inbox", "--role", "OFFICER", exit=3).stderr
+    assert 'has the role "janitor"' in cli("inbox", "--role", "janitor").stderr
+    cli("claim", "--queue", "bureau", "--by", "w")
+    assert cli("claim", "--queue", "bureau", "--by", "w", exit=1).stderr == ""
+
+
+def test_code_of_another_version_is_named_as_the_reason_for_a_wait(cli):
+    cli.start("shop.py", amount=600)
+    source = Path("shop.py").read_text()
+    Path("newer.py").write_text(source.replace('"risk", score)', '"risk", score, version="2")'))
+    result = cli("provide", "A", "amount=700", "--flow", "newer.py")
+
+    assert "the code has it with version '2'" in result.stderr
+    assert "btd stranded --flow newer.py" in cli("sweep", "--flow", "newer.py").stderr

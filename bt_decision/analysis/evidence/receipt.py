@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from os import PathLike
@@ -21,6 +22,7 @@ from bt_decision.analysis.evidence.tree import StepTree, sealed_size
 from bt_decision.core.record import Step, read_head
 from bt_decision.core.times import to_iso
 from bt_decision.errors import Conflict, InvalidInput
+from bt_decision.files import refuse_to_replace
 from bt_decision.journal import Journal
 
 LARGEST_BYTES = 2**30
@@ -80,10 +82,13 @@ class Receipt(Struct, forbid_unknown_fields=True):
         return json.dumps(msgspec.to_builtins(self), indent=1)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """A new file is readable by its owner alone."""
+        """A new file is readable by its owner alone. It replaces only a receipt of its own run."""
+        text = self.to_json()
+        opening = text.partition('\n "anchor":')[0]
+        refuse_to_replace(path, unless=re.escape(opening))
         try:
             with open(path, "w", encoding="ascii", opener=_private) as file:
-                print(self.to_json(), file=file)
+                print(text, file=file)
         except OSError as error:
             raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None
 

@@ -138,6 +138,9 @@ def _narrate(tree: ModuleType, tour: dict[str, Any]) -> None:
     if gate := next((w for w in waits if w.options and w.run_id != run.id), None):
         role = ["--role", gate.roles[0]] if gate.roles else []
         by = ["--by", gate.reviewers[0] if gate.reviewers else "you", *role, "--reason", "Checked"]
-        steps.append(command(store, "answer", gate.id, gate.options[0], *by, "--flow", name))
+        spec = next(node.spec for node in tree.flow.program.nodes if node.path == gate.path)
+        formless = (o for o in gate.options if not (spec.form and o in spec.passing))
+        option = next(formless, gate.options[0])
+        steps.append(command(store, "answer", gate.id, option, *by, "--flow", name))
     steps.append(command(store, "sql", "select run_id, status, outcome from runs limit 5"))
     print_text("\n== Go on yourself\n\n" + "\n".join(steps))

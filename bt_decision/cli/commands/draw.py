@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bt_decision import trees
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
-from bt_decision.cli.loading import SetOption, find_flow, open_engine, read_params
+from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app, whole_ids
+from bt_decision.cli.loading import SetOption, find_flow, open_engine, with_changes
 from bt_decision.cli.output import print_json, print_text, safe
 from bt_decision.errors import FlowError, InvalidInput, NoStore, UnknownFlow, UnknownRun
 
@@ -33,7 +33,11 @@ def _names(purpose: str) -> Any:
 def draw(
     target: Annotated[
         str | None,
-        typer.Argument(metavar="[FLOW|RUN]", help="A flow, a stored version, or a run's id."),
+        typer.Argument(
+            metavar="[FLOW|RUN]",
+            callback=whole_ids,
+            help="A flow, a stored version, or a run's id.",
+        ),
     ] = None,
     out: Annotated[
         Path | None,
@@ -43,7 +47,10 @@ def draw(
         Notation, typer.Option("--format", help="What to print, without --out.")
     ] = Notation.text,
     run_id: Annotated[
-        str | None, typer.Option("--run", metavar="RUN", help="A run, whatever its id looks like.")
+        str | None,
+        typer.Option(
+            "--run", metavar="RUN", callback=whole_ids, help="A run, whatever its id looks like."
+        ),
     ] = None,
     tick: Annotated[int | None, typer.Option(help="The run as this tick left it.")] = None,
     traffic: Annotated[bool, typer.Option("--traffic", help="Count the store's runs.")] = False,
@@ -87,7 +94,7 @@ def draw(
     else:
         if tick is not None:
             raise InvalidInput(f'--tick is for a run, and "{target}" is a flow.')
-        flow = subject.with_params(**read_params(subject, changes)) if changes else subject
+        flow = with_changes(subject, changes)
         if traffic:
             with open_engine(store) as engine:
                 view["traffic"] = _traffic(engine, flow)

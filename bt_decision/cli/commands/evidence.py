@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, Exit, JsonOption, StoreOption, app
+from bt_decision.cli.app import (
+    DEFAULT_STORE,
+    Exit,
+    JsonOption,
+    RunArgument,
+    StoreOption,
+    app,
+    whole_ids,
+)
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import count, print_json, print_text, safe
 from bt_decision.errors import InvalidInput
@@ -56,7 +64,9 @@ def verify(
 
 @app.command()
 def replay(
-    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="The ids of runs.")],
+    runs: Annotated[
+        list[str], typer.Argument(metavar="RUN...", callback=whole_ids, help="The ids of runs.")
+    ],
     store: StoreOption = DEFAULT_STORE,
     json: JsonOption = False,
 ) -> None:
@@ -73,7 +83,7 @@ def replay(
 
 @app.command()
 def receipt(
-    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")],
+    run: RunArgument,
     out: Annotated[
         Path | None, typer.Option("--out", "-o", help="The file to write, instead of printing it.")
     ] = None,

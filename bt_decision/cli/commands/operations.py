@@ -29,7 +29,14 @@ from bt_decision.cli.output import (
     print_text,
     safe,
 )
-from bt_decision.cli.reports import command, print_runs, remedy, report_run, run_data
+from bt_decision.cli.reports import (
+    command,
+    print_runs,
+    remedy,
+    report_run,
+    run_data,
+    stranded_command,
+)
 from bt_decision.cli.stopping import clean_stop
 from bt_decision.errors import Conflict
 
@@ -63,7 +70,7 @@ def worker(
             code = f"the code of {', '.join(flows)}" if flows else "no --flow, so no flow's code"
             print_note(safe(f"Worker {working.name} has started, with {code}."))
             if flows and (stranded := len(engine.stranded())):
-                listing = command(store, "stranded", *(w for f in flows for w in ("--flow", f)))
+                listing = stranded_command(store, flows)
                 print_note(f"It lacks code that {count(stranded, 'run')} may need: {listing}")
             working.run(until_idle=once)
     if as_json:
@@ -96,7 +103,8 @@ def sweep(
             if len(moved) > PAGE:
                 print_note(f"These are the first {PAGE}.")
         if not stop.requested and engine.waits("code", limit=1):
-            listing = command(store, "inbox", "--kind", "code")
+            inbox = command(store, "inbox", "--kind", "code")
+            listing = stranded_command(store, flows) if flows else inbox
             print_note(f"Some runs wait for code that --flow did not give: {listing}")
     raise typer.Exit(Exit.INTERRUPTED if stop.requested else Exit(has_errors))
 

@@ -79,7 +79,8 @@ def run(
     from tempfile import TemporaryDirectory
 
     from bt_decision.cases import ReadOptions, read_cases, write_csv
-    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_ids, check_out
+    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_out
+    from bt_decision.cli.repeats import refuse_repeats
 
     kept = list(dict.fromkeys(keep or ()))
     if kept and not out:
@@ -111,7 +112,8 @@ def run(
         stack.enter_context(engine)
         engine.start_each(flow, (), by)  # What it refuses, it refuses before --out is replaced.
         if not as_new:
-            check_ids(engine, flow, cases)
+            with progress("Looking for cases that were decided before"):
+                refuse_repeats(engine, flow, cases, id_column)
         writer = stack.enter_context(write_csv(out, [*OUT_COLUMNS, *kept])) if out else None
         with progress("Deciding", cases.rows) as done, suppress(KeyboardInterrupt):
             batch = Batch(cases, writer, report_bad_row, done)
@@ -143,6 +145,7 @@ def _summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally") -> dict[str, 
         "rows": tally.runs + tally.bad,
         "started": tally.runs - tally.repeated,
         "repeated": tally.repeated,
+        "erased": tally.erased,
         "on_other_versions": tally.on_other_versions,
         "bad": tally.bad,
         "interrupted": not tally.is_whole,
@@ -157,7 +160,9 @@ def _summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally") -> dict[str, 
 
 def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Path | None) -> None:
     parts = [f"{tally.runs - tally.repeated:,} started"]
-    parts += [f"{tally.repeated:,} already decided or under way"] if tally.repeated else []
+    kept = tally.repeated - tally.erased
+    parts += [f"{kept:,} already decided or under way"] if kept else []
+    parts += [f"{tally.erased:,} already decided and since erased"] if tally.erased else []
     parts += [f"{tally.bad:,} bad"] if tally.bad else []
     rows = count(tally.runs + tally.bad, "row")
     print_text(safe(f"{rows} through {flow.name} {flow.version[:8]}: {', '.join(parts)}."))

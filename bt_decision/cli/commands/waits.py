@@ -18,12 +18,13 @@ from bt_decision.cli.app import (
     StoreOption,
     WaitArgument,
     app,
+    whole_ids,
 )
 from bt_decision.cli.loading import assignments, flow_name, open_engine
 from bt_decision.cli.output import json_text, print_json, print_note, print_text, safe
 from bt_decision.cli.reports import command, print_waits, report_run
 from bt_decision.cli.stopping import clean_stop
-from bt_decision.errors import InvalidInput, UnknownFlow, UnknownRun, UnknownWait
+from bt_decision.errors import InvalidInput, UnknownFlow, UnknownRun, UnknownWait, did_you_mean
 
 if TYPE_CHECKING:
     from bt_decision import Engine
@@ -75,7 +76,8 @@ def inbox(
         str | None, typer.Option("--flow", metavar="NAME", help="Only this flow's.")
     ] = None,
     run_id: Annotated[
-        str | None, typer.Option("--run", metavar="RUN", help="Only this run's.")
+        str | None,
+        typer.Option("--run", metavar="RUN", callback=whole_ids, help="Only this run's."),
     ] = None,
     limit: Annotated[
         int | None,
@@ -98,6 +100,8 @@ def inbox(
         )
         if name and not waits:
             _require_flow(engine, name)
+        _check_names(engine, "role", roles or [], is_empty=not waits)
+        _check_names(engine, "queue", [queue] if queue else [], is_empty=not waits)
     shown = waits[:limit]
     if as_json:
         print_json(shown)
@@ -126,6 +130,19 @@ def _require_flow(engine: "Engine", name: str) -> None:
         raise
     except InvalidInput:
         pass  # It has several versions.
+
+
+def _check_names(engine: "Engine", kind: str, names: list[str], is_empty: bool) -> None:
+    """A slip must not pass for an empty list. Another unknown name may be of a flow yet to run."""
+    from bt_decision.engine.lookup import roles_and_queues
+
+    known = roles_and_queues(engine)[kind] if names else set()
+    for name in sorted(set(names) - known):
+        hint = did_you_mean(name, known) or did_you_mean(name.casefold(), known)
+        message = f'No flow in this store has the {kind} "{name}".{hint}'
+        if hint and is_empty:
+            raise InvalidInput(message)
+        print_note(safe(message))
 
 
 @app.command()
@@ -262,6 +279,8 @@ def claim(
     with engine_for(wait_id or "", store, lease=lease) as engine:
         if wait_id is None:
             wait = engine.claim_task(str(queue), by)
+            if wait is None:
+                _check_names(engine, "queue", [str(queue)], is_empty=True)
         else:
             wait = next(w for w in engine.claim(wait_id, by, roles or ()).waits if w.id == wait_id)
     if as_json:

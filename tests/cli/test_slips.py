@@ -1,0 +1,57 @@
+from pathlib import Path
+
+import pytest
+
+from bt_decision import Engine
+from tests.cli import shop
+
+PICTURES = ("svg", "png", "pdf", "html", "dot", "mmd", "txt")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(("draw", "shop.py", "--out", f"mine.{ending}") for ending in PICTURES),
+        ("draw", "A", "--out", "mine.html"),
+        ("receipt", "A", "--out", "mine.json"),
+        ("report", "boundaries", "--html", "mine.html"),
+        ("simulate", "shop.py", "one.json", "--html", "mine.html"),
+        ("simulate", "shop.py", "one.json", "--out", "mine.csv"),
+    ],
+)
+def test_a_command_replaces_its_own_earlier_file_and_no_other(cli, command):
+    cli.start("shop.py")
+    cli(*command)
+    cli(*command)
+    mine = Path(command[-1])
+    mine.write_text("<!doctype html>\nmy own work\n")
+    assert "left alone" in cli(*command, exit=3).stderr
+    assert mine.read_text().endswith("my own work\n")
+
+
+def test_a_receipt_does_not_replace_that_of_another_run(cli):
+    cli.start("shop.py")
+    cli.start("shop.py", ref="AB")
+    cli("receipt", "AB", "--out", "receipt.json")
+    cli("receipt", "A", "--out", "receipt.json", exit=3)
+
+
+def test_a_derived_id_can_be_cut_short_where_nothing_changes(cli):
+    first, second = "row-d3be" + "0" * 16, "row-d3ff" + "0" * 16
+    with Engine("elsewhere") as engine:
+        for run_id in (first, f"{first}-2", second, "A-19"):
+            engine.start(shop.flow, {"amount": 600}, id=run_id)
+    store = "--store", "elsewhere"
+
+    for command in (["show"], ["draw"], ["replay"], ["receipt"], ["inbox", "--run"]):
+        assert first in cli(*command, "row-d3be", *store).stdout
+    assert second in cli("show", "row-d3", *store, exit=3).stderr
+    cli("show", "A-1", *store, exit=3)
+    cli("cancel", "row-d3be", *store, exit=3)
+
+
+def test_a_traffic_tag_accounts_for_every_run_that_arrived(cli):
+    for ref in "AB":
+        cli.start("shop.py", ref=ref, amount=600)
+    cli("cancel", "B")
+    assert "[2 reached: 1 waiting · 1 cut short]" in cli("draw", "shop.py", "--traffic").stdout
