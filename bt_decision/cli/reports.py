@@ -1,8 +1,8 @@
 """How commands describe a run and its waits, and what they say to do next."""
 
 import shlex
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
@@ -12,6 +12,23 @@ from bt_decision.cli.output import moment, print_json, print_note, print_table, 
 
 if TYPE_CHECKING:
     from bt_decision import Engine, Flow, Run, Wait
+
+PAGE = 50
+LimitOption = Annotated[
+    int | None, typer.Option(min=1, help=f"At most this many. A table has {PAGE}, and JSON all.")
+]
+Item = TypeVar("Item")
+
+
+def first_page(
+    fetch: Callable[[int | None], list[Item]], limit: int | None, as_json: bool
+) -> list[Item]:
+    """What --limit lets through, with a note if there is more."""
+    limit = limit or (None if as_json else PAGE)
+    items = fetch(limit and limit + 1)
+    if limit and len(items) > limit:
+        print_note(f"Only the first {limit:,} are listed. --limit shows more.")
+    return items[:limit]
 
 
 def command(store: str, *words: str) -> str:

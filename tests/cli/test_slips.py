@@ -4,6 +4,7 @@ import pytest
 
 from bt_decision import Engine
 from tests.cli import shop
+from tests.cli.conftest import paid
 
 PICTURES = ("svg", "png", "pdf", "html", "dot", "mmd", "txt")
 
@@ -55,3 +56,12 @@ def test_a_traffic_tag_accounts_for_every_run_that_arrived(cli):
         cli.start("shop.py", ref=ref, amount=600)
     cli("cancel", "B")
     assert "[2 reached: 1 waiting · 1 cut short]" in cli("draw", "shop.py", "--traffic").stdout
+
+
+def test_slips_are_caught_on_postgresql_too(cli, postgres):
+    store = "--store", postgres
+    Path("plain.csv").write_text("amount\n100\n200\n")
+    Path("labelled.csv").write_text("amount,y\n100,good\n200,bad\n")
+    cli("run", "shop.py", "plain.csv", *store)
+    assert "--as-new" in cli("run", "shop.py", "labelled.csv", *store, exit=3).stderr
+    assert paid()[0] in cli("show", paid()[0][:10], *store).stdout

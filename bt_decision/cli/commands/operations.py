@@ -18,7 +18,7 @@ from bt_decision.cli.app import (
     WaitArgument,
     app,
 )
-from bt_decision.cli.commands.waits import PAGE, LeaseOption, engine_for
+from bt_decision.cli.commands.waits import LeaseOption, engine_for
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import (
     count,
@@ -30,7 +30,10 @@ from bt_decision.cli.output import (
     safe,
 )
 from bt_decision.cli.reports import (
+    PAGE,
+    LimitOption,
     command,
+    first_page,
     print_runs,
     remedy,
     report_run,
@@ -112,27 +115,20 @@ def sweep(
 @app.command()
 def errors(
     store: StoreOption = DEFAULT_STORE,
-    limit: Annotated[
-        int | None,
-        typer.Option(min=1, help=f"At most this many. A table has {PAGE}, and JSON all."),
-    ] = None,
+    limit: LimitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the runs that a fault has stopped."""
-    limit = limit or (None if as_json else PAGE)
     with open_engine(store) as engine:
-        runs = engine.errors(limit and limit + 1)
-    shown = runs[:limit]
+        runs = first_page(engine.errors, limit, as_json)
     if as_json:
-        print_json([run_data(run) for run in shown])
-    elif shown:
-        rows = [(run.id, run.flow, run.updated_at, run.error) for run in shown]
+        print_json([run_data(run) for run in runs])
+    elif runs:
+        rows = [(run.id, run.flow, run.updated_at, run.error) for run in runs]
         print_table(("run", "flow", "since", "error"), rows)
-        print_note(f"To go on with the first:\n  {remedy(shown[0], store)}")
+        print_note(f"To go on with the first:\n  {remedy(runs[0], store)}")
     else:
         print_text("No run is in error.")
-    if len(runs) > len(shown):
-        print_note(f"These are the first {limit:,}. --limit shows more.")
     raise typer.Exit(Exit(bool(runs)))
 
 

@@ -22,14 +22,13 @@ from bt_decision.cli.app import (
 )
 from bt_decision.cli.loading import assignments, flow_name, open_engine
 from bt_decision.cli.output import json_text, print_json, print_note, print_text, safe
-from bt_decision.cli.reports import command, print_waits, report_run
+from bt_decision.cli.reports import LimitOption, command, first_page, print_waits, report_run
 from bt_decision.cli.stopping import clean_stop
 from bt_decision.errors import InvalidInput, UnknownFlow, UnknownRun, UnknownWait, did_you_mean
 
 if TYPE_CHECKING:
     from bt_decision import Engine
 
-PAGE = 50
 RolesOption = Annotated[
     list[str] | None,
     typer.Option("--role", metavar="ROLE", help="A role that this person has. Can be repeated."),
@@ -79,42 +78,33 @@ def inbox(
         str | None,
         typer.Option("--run", metavar="RUN", callback=whole_ids, help="Only this run's."),
     ] = None,
-    limit: Annotated[
-        int | None,
-        typer.Option(min=1, help=f"At most this many. A table has {PAGE}, and JSON all."),
-    ] = None,
+    limit: LimitOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """List open waits, the most urgent first."""
-    limit = limit or (None if as_json else PAGE)
     name = flow and flow_name(flow)
     with open_engine(store) as engine:
-        waits = engine.waits(
-            kind,
-            role=roles,
-            by=by,
-            queue=queue,
-            flow=name,
-            run_id=run_id,
-            limit=limit and limit + 1,
+        waits = first_page(
+            lambda most: engine.waits(
+                kind, role=roles, by=by, queue=queue, flow=name, run_id=run_id, limit=most
+            ),
+            limit,
+            as_json,
         )
         if name and not waits:
             _require_flow(engine, name)
         _check_names(engine, "role", roles or [], is_empty=not waits)
         _check_names(engine, "queue", [queue] if queue else [], is_empty=not waits)
-    shown = waits[:limit]
     if as_json:
-        print_json(shown)
-    elif shown:
-        print_waits(shown)
+        print_json(waits)
+    elif waits:
+        print_waits(waits)
     elif by and not roles:
         print_text(safe(f"Nothing waits for {by} by name. Add --role for the gates of a role."))
     else:
         is_filtered = any((roles, by, kind, queue, flow, run_id))
         print_text("No open wait matches." if is_filtered else "Nothing is waiting.")
-    if len(waits) > len(shown):
-        print_note(f"These are the first {limit:,}. --limit shows more.")
-    if not as_json and (gate := next((wait for wait in shown if wait.options), None)):
+    if not as_json and (gate := next((wait for wait in waits if wait.options), None)):
         role = ["--role", gate.roles[0]] if gate.roles else []
         example = command(store, "answer", gate.id, "OPTION", "--by", by or "NAME", *role)
         print_note(
