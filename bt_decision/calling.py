@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
@@ -35,6 +36,11 @@ def _own_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name="bt_decision-loop", daemon=True).start()
     return loop
+
+
+if hasattr(os, "register_at_fork"):  # A child inherits neither the pool's threads nor the loop's.
+    os.register_at_fork(after_in_child=_threads.cache_clear)
+    os.register_at_fork(after_in_child=_own_loop.cache_clear)
 
 
 def _schedule(coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
@@ -90,7 +96,7 @@ class LiveWorld:
             value = _awaited(value)
             return {"args": args, **function.record(run, call.node.key or "", value)}
         except Exception as error:
-            return {"args": args, "error": describe(error, run, call), "code": function.digest}
+            return _failure(Request(frame, call, args), error)
 
     def ask_together(self, requests: dict[str, Request]) -> Iterable[tuple[str, Fields]]:
         run = next(iter(requests.values())).frame.run
@@ -122,13 +128,13 @@ def _result(request: Request, future: "Future[Any]") -> Fields:
     frame, call, args = request
     assert call.function is not None
     try:
-        return {
-            "args": args,
-            **call.function.record(frame.run, call.node.key or "", future.result()),
-        }
+        result = call.function.record(frame.run, call.node.key or "", future.result())
     except Exception as error:
-        return {
-            "args": args,
-            "error": describe(error, frame.run, call),
-            "code": call.function.digest,
-        }
+        return _failure(request, error)
+    return {"args": args, **result}
+
+
+def _failure(request: Request, error: Exception) -> Fields:
+    frame, call, args = request
+    assert call.function is not None
+    return {"args": args, "error": describe(error, frame.run, call), "code": call.function.digest}

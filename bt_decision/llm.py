@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 from collections.abc import Callable, Coroutine
+from keyword import iskeyword
 from string import Formatter
 from typing import Any, Literal, TypeVar
 from weakref import WeakKeyDictionary
@@ -157,7 +158,7 @@ def _placeholders(prompt: str) -> list[str]:
         keys = [key for _, key, _, _ in Formatter().parse(prompt) if key is not None]
     except ValueError:
         keys = [""]
-    if not all(map(str.isidentifier, keys)):
+    if not all(key.isidentifier() and not iskeyword(key) for key in keys):
         raise FlowError("A prompt's placeholders are plain names, as {text}. Write a brace as {{.")
     return list(dict.fromkeys(keys))
 

@@ -149,7 +149,9 @@ class Aggregate(Node):
     def _vote(self, frozen: list[Frozen]) -> Fields:
         tally: dict[str, tuple[Fraction, Frozen]] = {}
         for weight, value in zip(self.weights, frozen, strict=True):
-            ballot = snapshot_id(int(value) if type(value) is float and value % 1 == 0 else value)
+            number = value.get("$decimal") if type(value) is dict else value
+            is_number = type(value) in (int, float) or (type(value) is dict and number is not None)
+            ballot = str(Fraction(str(number))) if is_number else snapshot_id(value)
             tally[ballot] = tally.get(ballot, (Fraction(), None))[0] + weight, value
         most = max(weight for weight, _ in tally.values())
         leaders = [value for weight, value in tally.values() if weight == most]

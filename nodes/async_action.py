@@ -128,6 +128,8 @@ class AsyncAction(Effectful):
     def wake(self, frame: Frame, wait: OpenWait) -> None:
         self._recall(frame, wait, "expired")
         self.fail(frame, wait, f"no result came within {self.spec.timeout}", timeout=True)
+        if wait.leased:  # Not a known failure, so the claim must never be given up.
+            self.amend(frame, claim=None, tried=True)
 
     def withdraw(self, frame: Frame) -> None:
         slot = self.slot + frame.scope
@@ -135,7 +137,11 @@ class AsyncAction(Effectful):
         if wait is None or wait.kind != "task":
             return
         self._recall(frame, wait, "cancelled")
-        if not wait.leased and "claim" in wait.detail:
+        if wait.leased:  # A worker may have done it already, or may yet.
+            unknown = None if self.spec.idempotent else wait.detail | {"holder": None}
+            self.amend(frame, key=wait.detail["key"], tried=True, unknown=unknown)
+            return
+        if "claim" in wait.detail:
             frame.run.claims[wait.detail["claim"]] = None
         # Told to cancel this key, the other side may refuse it for good. A new task gets its own.
         self.amend(frame, key=effects.idempotency_key(frame.run, "task", wait.number))

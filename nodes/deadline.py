@@ -5,10 +5,12 @@ Then the child is cancelled and `on_timeout` runs in its place. Without one, a t
 
 from py_trees.behaviour import Behaviour
 
+from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault
 from bt_decision.core.names import Scope
 from bt_decision.core.node import RUNNING, Branch, Node, NodeSpec, Reply
+from bt_decision.core.state import OpenWait
 from bt_decision.core.times import Duration, duration_micros, duration_text
 
 
@@ -34,7 +36,10 @@ class Deadline(Node):
     def advance(self, frame: Frame) -> Reply:
         run, slot = frame.run, self.slot + frame.scope
         stage = frame.memory.get(slot)
-        if stage == "due":
+        if stage == "overdue" and (status := frame.tick(self.spec.child)) is not RUNNING:
+            run.remember(slot, "met")
+            return status
+        if stage in ("due", "overdue"):
             run.forget(slot)
             frame.halt(self.spec.child)
             raise Fault(f"it did not finish within {self.spec.duration}", timeout=True)
@@ -47,6 +52,19 @@ class Deadline(Node):
             frame.close_wait(slot, "cancelled")
             run.remember(slot, "met")
         return status
+
+    def wake(self, frame: Frame, wait: OpenWait) -> None:
+        """The run may be stopped, and tick only much later. What came in time must still count,
+        and nothing that comes from now on."""
+        super().wake(frame, wait)
+        run, child = frame.run, self.spec.child
+        if any(
+            other.kind != "code" and not is_notice(other) and frame.holds(child, other.slot)
+            for other in run.waits.values()
+        ):
+            frame.halt(child)
+        else:
+            run.remember(wait.slot, "overdue")
 
     def _start(self, frame: Frame) -> None:
         slot = self.slot + frame.scope

@@ -36,9 +36,8 @@ class Decider(Node):
 
     def reset(self, frame: Frame, why: Renewal) -> None:
         super().reset(frame, why)
-        is_mine = frame.memory.get("decided") == [self.slot + frame.scope]
-        if why is Renewal.RETRY and is_mine and not self.spec.override:
-            outcomes.withdraw(frame.run)
+        if why is Renewal.RETRY:
+            outcomes.take_back(frame, self)
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
         frame.run.forget(self.slot + frame.scope)

@@ -124,6 +124,13 @@ class Looping(Counting):
         if not self.durable:
             frame.run.forget(self.slot + frame.scope)
 
+    def revise(self, frame: Frame, changed: set[str]) -> None:
+        """Rounds that went by on the old facts do not count, unless they have had effects."""
+        below = list(frame.walk(self))
+        is_stale = any(node.reads & changed for _, node in below)
+        if is_stale and not any(node.has_acted(inner) for inner, node in below):
+            frame.run.forget(self.slot + frame.scope)
+
     def reset(self, frame: Frame, why: Renewal) -> None:
         if why is Renewal.REPEAT or not any(node.has_effect for node in self.subtree()):
             super().reset(frame, why)
@@ -254,6 +261,9 @@ class StockStatusToBlackboard(StockDecorator):
         if frame.board.get(self.key) != value:
             frame.write(self.key, value)
         return status
+
+    def revise(self, frame: Frame, changed: set[str]) -> None:
+        frame.unset(self.key)
 
 
 class Constant(Node):

@@ -1,6 +1,7 @@
 """What Action and AsyncAction share: one effect, its idempotency key and its result.
 
 Memory holds `done`, or the `error` of the last try with the `key` that the next try reuses.
+`tried` marks one that was cut off and may have happened, and `unknown` holds such a task's detail.
 `round` counts the effects that a Repeat has already had. A `claim` is held for `once_per`.
 """
 
@@ -47,6 +48,9 @@ class Effectful(Node):
             frame.run.note(events.ACTION_SKIPPED, slot, {"args": self.work.gather(frame)})
             self.amend(frame, done=True)
             return SUCCESS
+        if "unknown" in memory:
+            self.amend(frame, unknown=None)
+            frame.open_wait(slot, "effect", memory["unknown"])
         if slot not in frame.run.waits:
             key = memory.get("key") or effects.idempotency_key(
                 frame.run, self.path + frame.scope, memory.get("round", 0)
@@ -138,6 +142,7 @@ class Effectful(Node):
     def _recover(self, frame: Frame, wait: OpenWait) -> None:
         """Its process died. Only an idempotent effect may simply be tried again."""
         if self.spec.idempotent:
+            self.amend(frame, tried=True)
             self.try_again(frame, wait)
             return
         unknown = replace(wait, kind="effect", leased=False, due=None, wake=None)
@@ -151,7 +156,8 @@ class Effectful(Node):
     def has_acted(self, frame: Frame) -> bool:
         slot = self.slot + frame.scope
         memory, wait = frame.memory.get(slot, _NOTHING), frame.run.waits.get(slot)
-        return "done" in memory or "round" in memory or (wait is not None and wait.kind != "code")
+        has_begun = wait is not None and wait.kind != "code"
+        return has_begun or not {"done", "round", "tried"}.isdisjoint(memory)
 
     def abandon(self, frame: Frame) -> None:
         """A cancelled run gives up the claim of an effect that failed, for another run to take."""

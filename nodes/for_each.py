@@ -175,7 +175,8 @@ class ForEach(Node):
         self.expressions[0].evaluate(frame)  # Waits for an absent list, as any expression does.
         value = run.unshelve(frame.read(fact.key))
         for part in fact.path:
-            holder: Any = split_marked(value)[1] if type(value) is list else value
+            mark, parts = split_marked(value) if type(value) is list else (None, value)
+            holder: Any = {_name(k): v for k, v in parts} if mark == "dict" else parts
             value = run.unshelve(holder[part])
         if value is None and fact.key in self.program.inputs:
             raise Missing(fact.key, fact.label)
@@ -204,7 +205,9 @@ class ForEach(Node):
     def reset(self, frame: Frame, why: Renewal | None) -> None:
         """Read the list again. `begun` stays, so that what earlier items did is still found."""
         slot = self.slot + frame.scope
-        frame.run.forget(f"{slot}[]")
+        # Items are known by position, so a new attempt at their effects needs the same list.
+        if why is not Renewal.RETRY or not any(node.has_effect for node in self.subtree()):
+            frame.run.forget(f"{slot}[]")
         if count := frame.memory.get(slot, {}).get("begun"):
             for index in range(count):
                 frame.run.forget(f"#{slot}/{index}")
@@ -216,3 +219,10 @@ class ForEach(Node):
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
         self.reset(frame, None)
+
+
+def _name(key: Frozen) -> object:
+    """A frozen key as an expression would name it."""
+    return (
+        key.get("$enum", str(key)) if type(key) is dict else str(key) if type(key) is list else key
+    )

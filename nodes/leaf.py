@@ -86,5 +86,10 @@ class Leaf(Node):
                 board[name] = frame.board[key]
         return board
 
+    def revise(self, frame: Frame, changed: set[str]) -> None:
+        """One that has finished starts afresh, so that its writes do not outlive their branch."""
+        if not frame.memory.get(self.slot + frame.scope, {}).get("running"):
+            super().reset(frame, Renewal.REPEAT)
+
     def reset(self, frame: Frame, why: Renewal) -> None:
         """Its attributes outlive an attempt, as they would in py_trees."""

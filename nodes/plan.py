@@ -126,14 +126,13 @@ class Plan(Node):
         self.goal = scope.require(self.spec.goal, "as the goal")
         self.made = {key for node in self.subtree() for key in node.writes.values()}
         self.moves = [self._move(position, step) for position, step in enumerate(self.branches)]
-        self.reads |= {key for move in self.moves for key in move.needs}
+        needed = {key for move in self.moves for key in move.needs}
         # Its choice depends on which facts are there, so one that arrives later is news.
-        self.absences = {key for key in self.reads if key in self.program.inputs}
+        self.absences = {key for key in needed if key in self.program.inputs}
         if self.goal not in self.made:
             raise FlowError(f'no step gives "{self.spec.goal}".')
-        if missing := lacking(self.goal, self.reads - self.made, self.moves):
+        if missing := lacking(self.goal, needed - self.made, self.moves):
             raise FlowError(f"no plan can reach its goal: {_nothing_gives(missing)}.")
-        self.reads = set()
 
     def _move(self, position: int, step: Node) -> Move:
         inside = step.subtree()
@@ -175,6 +174,8 @@ class Plan(Node):
             if status is FAILURE:
                 # What a failed step stored on its way must not count towards the goal.
                 step.renew(frame, Renewal.RETRY)
+                for key in sorted(self.moves[position].gives):
+                    frame.unset(key)
                 rest = []
             failed = memory["failed"] | ({str(position): problem} if problem else {})
             run.remember(slot, {"ahead": rest, "failed": failed})

@@ -71,9 +71,7 @@ class Signal(Node):
 
     def bind(self, scope: Scope) -> None:
         self.fn = self.bind_call("fn", self.spec.fn, scope)
-        above = list(self.ancestors())
-        impatient = any(node.kind.startswith("RunningIs") for node in above)
-        self.overlaps = not impatient and any(node.is_concurrent for node in above)
+        self.overlaps = not self.is_hurried() and any(n.is_concurrent for n in self.ancestors())
         # Each part of a result that goes on the blackboard, and its key.
         self.parts = dict(zip(("value", *_FINDING_PARTS), self.writes.values(), strict=False))
 
@@ -129,8 +127,6 @@ class Signal(Node):
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
         slot = self.slot + frame.scope
-        if self.reads & changed:
-            frame.run.forget(f"!{slot}")
         result = frame.memory.get(slot)
         if result is not None and _is_stored(result):
             if self.key in frame.board:

@@ -18,7 +18,7 @@ from py_trees.behaviour import Behaviour
 from py_trees.common import Status
 from py_trees.composites import Composite, Parallel
 
-from bt_decision.core import events
+from bt_decision.core import events, outcome
 from bt_decision.core.node import FAILURE, RUNNING, SUCCESS, Node, Reply
 
 if TYPE_CHECKING:
@@ -132,7 +132,9 @@ class ControlGraph:
 
 
 def _cancel(node: Node, frame: "Frame") -> str:
-    node.cancel(frame)
+    if not node.is_stock:
+        node.cancel(frame)
+    outcome.take_back(frame, node)
     return _CANCELLED
 
 
@@ -230,7 +232,7 @@ class _LiveTree:
         # py_trees also invalidates nodes that finished or never started; those are not cancelled.
         if new_status is Status.INVALID and node.number in self.running:
             self.running.remove(node.number)
-            if not node.is_stock:
+            if not node.is_stock or any(below.outcomes() for below in node.subtree()):
                 self.stops.append(("".join(self.lead), node))
                 self.lead = []
             self.lead.append(f"{events.NODE_CANCELLED}{node.number} ")

@@ -22,7 +22,8 @@ def provide(frame: Frame, given: Fields) -> None:
     corrected, noticed = set(), set()
     for key, value in facts.items():
         before = run.board.get(key)
-        if not _only_adds(run.unshelve(before), run.unshelve(value)):
+        is_awaited = any(wait.detail.get("key") == key for wait in run.waits.values())
+        if not _only_adds(run.unshelve(before), run.unshelve(value), is_awaited):
             corrected.add(key)
         elif any(_saw_gap(*place, key, whole=before is None) for place in concluded):
             noticed.add(key)
@@ -45,7 +46,8 @@ def provide(frame: Frame, given: Fields) -> None:
         if error and not run.program.at(error["slot"]).has_effect:
             run.forget("error")
     for key, wait in list(run.waits.items()):
-        if effects.is_request(wait) and not effects.is_notice(wait):
+        is_action = effects.is_request(wait) and not effects.is_notice(wait)
+        if is_action and "tried" not in run.memory.get(wait.slot, ()):
             effects.retract(frame, key)  # It is requested again, with the new facts.
 
 
@@ -57,11 +59,22 @@ def restart(frame: Frame, changed: set[str]) -> None:
     for top in run.program.tops():
         for inner, node in list(frame.walk(top)):
             node.revise(inner, changed)
+            _reconsider_fault(inner, node, changed)
     for slot in [slot for slot in run.memory if slot.startswith("~")]:
         run.forget(slot)
     run.forget("phase")
     run.forget("failed")
     run.remember("restarted", True)
+
+
+def _reconsider_fault(frame: Frame, node: Node, changed: set[str]) -> None:
+    """A node that faulted on the old facts tries again, unless its fallback has acted."""
+    slot = f"!{node.slot}{frame.scope}"
+    if frame.memory.get(slot) == "on_error":
+        fallback = node.spec.on_error
+        is_stale = any(n.reads & changed for n in node.subtree() if not fallback.contains(n))
+        if is_stale and not any(n.has_acted(inner) for inner, n in frame.walk(fallback)):
+            frame.run.forget(slot)
 
 
 def affected(program: Program, keys: set[str], visited: Iterable[Node]) -> set[str]:
@@ -87,9 +100,11 @@ def differences(run: RunState, fields: Fields) -> Fields:
     return {key: value for key, value in fields.items() if not run.same(value, run.board.get(key))}
 
 
-def _only_adds(before: Frozen, after: Frozen) -> bool:
+def _only_adds(before: Frozen, after: Frozen, is_awaited: bool) -> bool:
+    """Whether it only fills gaps. A new key in a mapping does so only if the run waits for one."""
     if type(before) is dict and type(after) is dict:
-        return all(_only_adds(value, after.get(name)) for name, value in before.items())
+        parts = (_only_adds(value, after.get(name), is_awaited) for name, value in before.items())
+        return (is_awaited or before.keys() == after.keys()) and all(parts)
     return before is None or bool(before == after)
 
 
@@ -132,4 +147,6 @@ def _leads_to(reader: Node, action: Node) -> bool:
     if shared.is_concurrent or reader.number > action.number:
         return False
     branch = next(child for child in shared.branches if child.contains(reader))
-    return shared.kind != "Sequence" or branch.may_fail() or reader.can_wait
+    if shared.kind != "Sequence" or branch.may_fail():
+        return True
+    return any(node.steers and node.can_wait for node in branch.subtree())

@@ -67,7 +67,7 @@ def dispatch(top: Frame, *, stopped: bool) -> None:
     ]
     if len(requested) > 1:
         requested.sort(key=lambda item: item[1].detail["role"] != "on_cancel")
-    announced = []
+    announced, claims = [], run.claims.copy()
     for key, wait in requested:
         frame, node = top.locate(wait.slot)
         if stopped and not is_notice(wait):
@@ -80,7 +80,7 @@ def dispatch(top: Frame, *, stopped: bool) -> None:
             # The refusal is a fault, which may change what else is wanted. Tick first.
             retract(frame, key)
             run.again = True
-            run.claims.clear()
+            run.claims = claims
             return
     for key, wait, has_code in announced:
         if has_code:

@@ -240,7 +240,7 @@ class _Compiler:
                 else:
                     source = f"({self.value(left)} is None)"
                 return source if isinstance(op, ast.Is) else f"(not {source})"
-        source, left = self.value(node.left), node.left
+        source, left, params = self.value(node.left), node.left, self.scope.program.params
         for compare, right in zip(node.ops, node.comparators, strict=True):
             if isinstance(compare, ast.Is | ast.IsNot):
                 raise self.refuse('"is" compares with None only', " Use == for values.")
@@ -251,6 +251,10 @@ class _Compiler:
             elif isinstance(right, ast.Constant):
                 literal = repr(right.value)
                 raise self.refuse(f"{literal} is not a list", f" Write [{literal}], or use ==.")
+            elif isinstance(right, ast.Name) and type(params.get(right.id)) is list:
+                # One of each type will do, and a member that the field lacks is no mistake here.
+                for item in {type(v): v for v in params[right.id] if type(v) in PLAIN}.values():
+                    self.check_literal(left, ast.Constant(item), ast.Lt())
             elif isinstance(right, ast.Tuple | ast.List | ast.Set):
                 for item in right.elts:
                     self.check_literal(left, item, ast.Eq())

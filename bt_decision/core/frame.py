@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bt_decision.core import events
+from bt_decision.core import events, outcome
 from bt_decision.core.interrupts import Fault, Interrupt, Missing
 from bt_decision.core.names import RUN_NAMES
 from bt_decision.core.node import RUNNING, Node, Reply
@@ -74,14 +74,19 @@ class Frame:
             return
         active = root.graph.active(self.memory[control_slot])
         run.forget(control_slot)
-        number, slash, items = run.culprit.partition("/")
-        in_scope = number and f"{slash}{items}/".startswith(f"{self.scope}/")
         for node in active:
             if not node.is_stock:
                 node.cancel(self)
-            failed = in_scope and node.number <= int(number) < node.end
+            failed = run.culprit and self.holds(node, run.culprit)
             code = events.NODE_FAILED if failed else events.NODE_CANCELLED
             run.trail.append(f"{code}{node.slot}{self.scope} ")
+        if not run.culprit and run.status != "cancelled":
+            outcome.take_back(self, root)
+
+    def holds(self, root: Node, slot: str) -> bool:
+        """Whether a slot lies in a subtree as this frame runs it."""
+        node = self.run.program.at(slot)
+        return root.contains(node) and f"{slot}/".startswith(f"{node.slot}{self.scope}/")
 
     def abort(self, root: Node, culprit: str) -> None:
         """Halt a subtree because of what happened at one slot in it."""
@@ -202,6 +207,8 @@ class Frame:
 
     def _wait_for(self, node: Node, missing: Missing) -> Reply:
         program = self.run.program
+        if node.is_hurried():
+            raise Fault(f'"{missing.label}" has no value, and a decorator above forbids waiting')
         if missing.key not in program.inputs and (
             self.run.starved or not program.may_supply(missing.key, node)
         ):

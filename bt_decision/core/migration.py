@@ -59,9 +59,9 @@ def plan(run: RunState, new: Program, new_input: Fields) -> tuple[Fields, Fields
     old = run.program
     pairs = counterparts(old, new)
     kept = {node: other for node, other in pairs.items() if _keeps_state(node, other, pairs)}
+    if run.memory.get("phase"):
+        raise Conflict("its outcome is final")
     for action in corrections.acted(Frame(run)):
-        if run.memory.get("phase"):
-            raise Conflict(f"its outcome is final, and {action.title} has acted on it")
         if action not in kept:
             raise Conflict(
                 f"{action.title} has run, and the new version has no node that is surely the same"
@@ -75,15 +75,15 @@ def plan(run: RunState, new: Program, new_input: Fields) -> tuple[Fields, Fields
 
     visited = {old.at(slot) for slot in run.marks()}
     changed = {key for key in old.inputs if not run.same(run.board.get(key), new_input.get(key))}
+    changed |= {key for key in old.params if old.params[key] != new.params.get(key)}
     for node in visited:
         other = kept.get(node)
-        if (other is None and node.kind in ("Signal", "Judge", "Aggregate")) or (
-            node.kind in ("Signal", "Judge")
-            and any(
-                old.params[key] != new.params.get(key) for key in node.reads & old.params.keys()
-            )
-        ):
+        is_computed = not (node.has_effect or node.can_wait)
+        if is_computed and (other is None or settings(node) != settings(other)):
             changed |= node.derived_keys()
+    # A limit is no fact of the case: a gate is asked again only if a value has followed from one.
+    computing = [node for node in visited if node.derived_keys() and not node.can_wait]
+    changed = corrections.affected(old, changed, computing) - old.params.keys() - {"outcome"}
     changed = corrections.affected(old, changed, visited) if changed else changed
     moves = {node.slot: other.slot for node, other in kept.items()}
     keys = {

@@ -168,6 +168,10 @@ class Node(Behaviour):
     def subtree(self) -> "list[Node]":
         return self.program.nodes[self.number : self.end]
 
+    def is_hurried(self) -> bool:
+        """Whether a decorator above it would take RUNNING for an answer."""
+        return any(node.kind.startswith("RunningIs") for node in self.ancestors())
+
     def has_firm_path(self) -> bool:
         """False if it, or a node above it, is told from a sibling only by its place."""
         return not any(

@@ -87,7 +87,7 @@ class Program:
 
     def may_supply(self, key: str, reader: Node) -> bool:
         """Whether a writer of the key can run while the reader waits."""
-        if any(node.kind.startswith("RunningIs") for node in reader.ancestors()):
+        if reader.is_hurried():
             return False
         shared = (reader.common_ancestor(writer) for writer in self.writers.get(key, ()))
         return any(node is not None and node.is_concurrent for node in shared)

@@ -157,6 +157,7 @@ class _Builder:
                 fields[name] = (annotation, Field(default, validate_default=True))
         extra: Any = {False: "forbid", True: "allow"}.get(schema.get("additionalProperties", ""))
         config = ConfigDict(extra=extra, protected_namespaces=())
+        config["frozen"] = True  # So that it may stand in a set.
         return create_model(schema.get("title", "Input"), __config__=config, **fields)
 
     def annotation(self, schema: Fields) -> Any:
@@ -259,6 +260,6 @@ def _mismatch(schema: Fields, literal: Any, equality: bool) -> str | None:
         return "It is a number: drop the quotes."
     if form in ("date", "date-time"):
         return "It is a date: write date(field) and date('2027-01-31')."
-    if kind == "string" and form is None and type(literal) is not str:
+    if kind == "string" and form in (None, "uuid") and type(literal) is not str:
         return "It is text: add quotes, or change its type in the input model."
     return None

@@ -25,7 +25,7 @@ def proceed(frame: Frame) -> None:
             _end_subtree(frame, *run.ending)
         stopped = run.status in FINISHED or _is_stopped(run)
         if not stopped:
-            stopped = not _tick_until_still(frame, last_tick)
+            stopped = not _tick_until_still(frame, last_tick) or _is_stopped(run)
         if run.ending:
             continue
         if not run.waits:
@@ -52,6 +52,7 @@ def due_timer(run: RunState, now: int) -> OpenWait | None:
 
 def cancel(frame: Frame) -> None:
     run = frame.run
+    run.status = "cancelled"
     for top in run.program.tops():
         frame.halt(top)
         for inner, node in frame.walk(top):
@@ -59,7 +60,6 @@ def cancel(frame: Frame) -> None:
     run.lacking.clear()
     _update_waits(frame)
     run.forget("error")
-    run.status = "cancelled"
 
 
 def stop(run: RunState, slot: str, message: str) -> None:
@@ -69,7 +69,10 @@ def stop(run: RunState, slot: str, message: str) -> None:
 def _is_stopped(run: RunState) -> bool:
     if "error" in run.memory:
         return True
-    return bool(run.waits) and any(wait.kind == "effect" for wait in run.waits.values())
+    for wait in run.waits.values():  # noqa: SIM110 (twice as fast, on every step)
+        if wait.kind == "effect":
+            return True
+    return False
 
 
 def is_in_phase(run: RunState, node: Node) -> bool:
@@ -264,7 +267,7 @@ def describe_error(run: RunState) -> str | None:
     for wait in run.waits.values():
         if wait.kind == "effect":
             title = run.program.at(wait.slot).title
-            return f"{title}: its process stopped part-way, so its effect is unknown"
+            return f"{title}: it was cut off part-way, so its effect is unknown"
     if error := run.memory.get("error"):
         return f"{run.program.at(error['slot']).title}: {error['message']}"
     return None

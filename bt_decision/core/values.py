@@ -44,6 +44,10 @@ decode = msgspec.json.Decoder().decode
 class Record(dict[str, Any]):
     """Stands in for a model whose class this process does not have."""
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        """It may stand in a set, as its frozen model did."""
+        return hash(tuple(self))
+
     def __getattr__(self, name: str) -> Any:
         try:
             return self[name]
@@ -254,12 +258,20 @@ def thaw(
     snapshot: Callable[[str], Frozen],
     decimal: type[Decimal] = Decimal,
 ) -> Any:
-    """A fresh Python value. Without its class, a model is a Record and an enum is its value."""
+    """A fresh Python value. Without its class, a model is a Record and an enum is its value.
+
+    Expressions pass their own `decimal`. For them a UUID is its text, which they can spell.
+    """
     if type(frozen) is list and PLAIN.issuperset(map(type, frozen)):
         return frozen.copy()
     if type(frozen) is list:
         mark, items = split_marked(frozen)
         values = [thaw(item, types, snapshot, decimal) for item in items]
+        if decimal is not Decimal and mark in ("set", "frozenset"):
+            # A set finds by hash, and a float's is not that of the Decimal which it spells.
+            return (
+                frozenset(values) if all(type(v) in (str, int) for v in values) else tuple(values)
+            )
         return _CONTAINERS[mark](values) if mark else values
     if type(frozen) is not dict:
         return frozen
@@ -276,6 +288,8 @@ def thaw(
         return decimal(content)
     if mark in _REFERENCES:
         return thaw(snapshot(content), types, snapshot, decimal)
+    if mark == "$uuid" and decimal is not Decimal:
+        return content
     if mark == "$datetime":
         return _zoned(datetime.fromisoformat(content), frozen.get("of"))
     if mark == "$enum":

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from bt_decision.core import events, record
+from bt_decision.core.node import Node
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import run_of, unknown_wait
@@ -102,6 +103,17 @@ def _history(runner: Runner, run_id: str, wait_id: str) -> Iterator[tuple[str, F
         for code, payload in zip(codes, payloads, strict=True):
             if code == events.WAIT_CLOSED and payload["wait"] == wait_id:
                 yield "closed", payload
+
+
+def gate_of(runner: Runner, run: RunState, wait_id: str) -> Node | None:
+    """The gate at which a wait that is now closed was answered."""
+    for step in runner.journal.steps(run.id):
+        head = record.read_head(step.head)
+        given = record.read_payload(step.payload).events[0] if step.payload else {}
+        if head.cause == "answer" and given.get("wait") == wait_id:
+            _, _, slot = next(events.tokens(head.trail))
+            return runner.catalog.version(head.version).program.at(slot)
+    return None
 
 
 def _is_repeat(

@@ -9,7 +9,7 @@ from bt_decision.core import corrections, mailbox
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.values import Fields
 from bt_decision.engine import batches, starting
-from bt_decision.engine.addressing import address
+from bt_decision.engine.addressing import address, gate_of
 from bt_decision.engine.arguments import identifier, names, new_run_id, prose, signature
 from bt_decision.engine.runner import Cause
 from bt_decision.engine.starting import Started
@@ -97,32 +97,28 @@ class Deciding(Store):
         given = {"option": identifier(option, "An option"), "roles": names(roles, "A role")}
         given |= signature(identifier(by, "by"), reason)
 
-        def with_form(run: RunState, wait: OpenWait | None) -> Fields:
-            slot = wait.slot if wait else self._slot_of(run, wait_id)
-            gate = None if slot is None else run.program.at(slot)
-            if gate is None or not getattr(gate.spec, "form", None):
-                if form is not None and wait is not None:
+        def complete(run: RunState, wait: OpenWait | None) -> Fields:
+            if wait is None:  # Its form is needed only to tell a repeat from another answer.
+                gate = None if form is None else gate_of(self._runner, run, wait_id)
+            else:
+                gate = run.program.at(wait.slot)
+                if seen and seen != digest_of_facts(run, facts_shown(run, wait)):
+                    raise StaleFacts(
+                        f'The facts of "{wait_id}" have changed since they were shown. '
+                        "Look again, then answer."
+                    )
+                if form is not None and not gate.spec.form:
                     raise InvalidInput(f'Wait "{wait_id}" has no form.')
+            if (
+                gate is None
+                or not gate.spec.form
+                or (form is None and option not in gate.spec.passing)
+            ):
                 return {}
-            if form is None and (wait is None or option not in gate.spec.passing):
-                return {}
-            model = self._runner.catalog.version(run.program.version).form_of(gate)
+            model = self._runner.catalog.version(gate.program.version).form_of(gate)
             return {"form": run.freeze(validate(model, form or {}, "The form"), "form")}
 
-        def complete(run: RunState, wait: OpenWait | None) -> Fields:
-            if seen and wait and seen != digest_of_facts(run, facts_shown(run, wait)):
-                raise StaleFacts(
-                    f'The facts of "{wait_id}" have changed since they were shown. '
-                    "Look again, then answer."
-                )
-            return {} if form is None and wait is None else with_form(run, wait)
-
         return Run(address(self._runner, wait_id, "answer", ("human",), given, complete))
-
-    def _slot_of(self, run: RunState, wait_id: str) -> str | None:
-        opened = (e for e in self.events(run.id) if e.payload.get("wait") == wait_id and e.path)
-        path = next((event.path for event in opened), None)
-        return next((node.slot for node in run.program.nodes if node.path == path), None)
 
     def complete(self, wait_id: str, result: Any = None, by: str | None = None) -> Run:
         """The result of a task. It is stored under the AsyncAction's name."""

@@ -31,7 +31,8 @@ class Explaining(Store):
         from bt_decision.analysis.explanation import History
 
         runner = self._runner
-        started = runner.load(run_id).started
+        run = runner.load(run_id)
+        run_id, started = run.id, run.started
         steps, as_of = self._journal.steps(run_id), _instant(at)
         if as_of is not None:
             last = to_micros(as_of)

@@ -59,7 +59,7 @@ class Inbox(Store):
     ) -> Iterator[WaitRow]:
         journal = self._journal
         if run_id is not None:
-            self._runner.load(run_id)
+            run_id = self._runner.load(run_id).id
             own = [row for row in journal.waits_of(run_id) if wait_order(row) > tuple(start)]
             sources = [iter([row for row in own if not audiences or row.audience in audiences])]
         elif audiences:

@@ -5,7 +5,7 @@ from threading import Event, Lock, Thread
 
 from bt_decision.calling import log
 from bt_decision.errors import StoreError
-from bt_decision.journal import Journal
+from bt_decision.journal import Journal, Moved
 from bt_decision.journal.commit import WaitKey
 
 
@@ -34,8 +34,8 @@ class Leases:
 
     def _renew(self) -> None:
         while not self._closed.wait(self.length / 3e6):
-            if held := self.held.copy():
+            if held := sorted(self.held.copy()):
                 try:
                     self._journal.renew_leases(held, self._now() + self.length)
-                except StoreError as error:
+                except (StoreError, Moved) as error:
                     log.warning("Leases could not be renewed: %s", error)

@@ -11,7 +11,7 @@ from bt_decision.engine.addressing import address
 from bt_decision.engine.arguments import count, identifier, signature
 from bt_decision.engine.runner import Cause, Runner
 from bt_decision.engine.store import Store
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import InvalidInput, StoreBusy
 from bt_decision.journal.commit import WaitKey
 from bt_decision.run import Run
 
@@ -62,13 +62,21 @@ class Operations(Store):
         """
         runner = self._runner
         moved: dict[str, None] = {}
+        failure: Exception | None = None
         for run_id, key in _work(runner):
             if stop():
                 break
-            run = runner.load(run_id)
-            seq = run.seq
-            if runner.apply(run_id, partial(runner.nudge, key), run).seq != seq:
-                moved[run_id] = None
+            try:
+                run = runner.load(run_id)
+                seq = run.seq
+                if runner.apply(run_id, partial(runner.nudge, key), run).seq != seq:
+                    moved[run_id] = None
+            except StoreBusy:
+                raise
+            except Exception as error:  # One damaged run must not hold up all the others.
+                failure = failure or error
+        if failure is not None:
+            raise failure
         return list(moved)
 
 

@@ -8,6 +8,8 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from msgspec import DecodeError
+
 from bt_decision.calling import LiveWorld, describe, invoke
 from bt_decision.core import limits, record
 from bt_decision.core.calls import Call
@@ -51,6 +53,12 @@ class Runner:
         return run
 
     def restore(self, steps: list[record.Step]) -> RunState:
+        try:
+            return self._restore(steps)
+        except DecodeError:
+            raise StoreError(f'Run "{steps[0].run_id}" cannot be read. Run `btd verify`.') from None
+
+    def _restore(self, steps: list[record.Step]) -> RunState:
         last = steps[-1]
         run = self.new_run(
             self.catalog.version(record.read_head(last.head).version), last.run_id, 0

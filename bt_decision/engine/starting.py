@@ -77,7 +77,7 @@ def start_one(
         run, fields = begin(runner, flow, run_id, case, runner.now())
         # Asked first, so that a repeated start calls none of the flow's functions.
         if not is_new and (first := runner.journal.steps(run_id, 1)):
-            _require_same(runner, run, fields, first[0])
+            _require_same(runner, run, _stated(flow, case, fields), first[0])
             return Started(run_id, Run(_carry_on(runner, runner.load(run_id))), repeated=True)
         try:
             announced = runner.take(run, "start", {"input": fields, **by}, run.now, flow)
@@ -85,6 +85,17 @@ def start_one(
             is_new = False
         else:
             return Started(run_id, Run(runner.serve(run, announced) if announced else run))
+
+
+def _stated(flow: Flow, case: object, fields: Fields) -> Fields:
+    """Without the fields that the model makes up anew each time, such as an id or a timestamp."""
+    made_up = {
+        name
+        for name, field in flow.input.model_fields.items()
+        if field.default_factory not in (None, list, dict, set)
+        and not (isinstance(case, Mapping) and name in case)
+    }
+    return {name: value for name, value in fields.items() if name not in made_up}
 
 
 def _carry_on(runner: Runner, run: RunState) -> RunState:

@@ -8,7 +8,7 @@ from typing import Self
 from bt_decision.core.record import read_head, restore
 from bt_decision.core.times import Duration, duration_micros
 from bt_decision.engine.runner import Runner
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import InvalidInput, StoreError
 from bt_decision.flow import Flow
 from bt_decision.journal import open_journal
 from bt_decision.ledger import Ledger
@@ -42,6 +42,8 @@ class Store:
         try:
             for flow in flows:
                 self._runner.catalog.add(flow)
+            if dry_run and self._journal.is_dry_run() is False:
+                raise StoreError("This store holds real runs, and dry runs need one of their own.")
         except BaseException:
             self.close()
             raise
@@ -69,6 +71,7 @@ class Store:
     def history(self, run_id: str) -> list[Run]:
         """The run as it stood after each of its steps."""
         runner, runs = self._runner, []
+        run_id = runner.load(run_id).id
         state = runner.new_run(
             runner.catalog.version(runner.load(run_id).program.version), run_id, 0
         )

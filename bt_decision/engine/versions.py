@@ -105,10 +105,10 @@ class Versions(Store):
                 leaving, arriving = migration.plan(run, flow.program, _new_input(run, flow))
             except (Conflict, InvalidInput) as error:
                 return Migration(run_id, version, refused=str(error))
-            was_error = run.status == "error"
+            was_error, shelved = run.status == "error", run.new_snapshots
             step(run, "leave", leaving, now)
             commit.add(run, "leave", was_error)
-            run.program = flow.program
+            run.program, run.new_snapshots = flow.program, dict(shelved)
             step(run, "arrive", arriving | signed, now)
             announced: list[OpenWait] = commit.add(run, "arrive", was_error)
             if not dry_run:
@@ -141,7 +141,13 @@ def _new_input(run: RunState, flow: Flow) -> Fields:
         )
     shared = [name for name in old.inputs if name in flow.program.inputs]
     case = {name: run.plain(run.board.get(name)) for name in shared}
-    same = [name for name in shared if old.inputs[name] == flow.program.inputs[name]]
+    same_classes = old.input_schema.get("$defs") == flow.program.input_schema.get("$defs")
+    same = [
+        name
+        for name in shared
+        if old.inputs[name] == flow.program.inputs[name]
+        and (same_classes or "$ref" not in str(old.inputs[name]))
+    ]
     run.program = flow.program
     try:
         case |= {name: run.thaw(run.board.get(name)) for name in same}

@@ -12,7 +12,7 @@ from bt_decision.engine.addressing import address
 from bt_decision.engine.arguments import identifier, new_run_id
 from bt_decision.engine.engine import Engine
 from bt_decision.engine.operations import servable
-from bt_decision.errors import Conflict, InvalidInput, StoreError, WaitClosed
+from bt_decision.errors import Conflict, InvalidInput, WaitClosed
 
 
 class Worker:
@@ -44,7 +44,7 @@ class Worker:
                 try:
                     self._tell_withdrawn()
                     worked = not self._stopping and self._take_work(pool)
-                except StoreError as error:
+                except Exception as error:
                     if until_idle:
                         raise
                     log.warning("The worker will try again: %s", error)
@@ -60,7 +60,13 @@ class Worker:
         self._news.set()
 
     def _take_work(self, pool: ThreadPoolExecutor) -> bool:
-        self._engine.sweep(stop=lambda: self._stopping)
+        try:
+            self._engine.sweep(stop=lambda: self._stopping)
+        finally:  # Tasks are served even while some run cannot be swept.
+            claimed = self._claim_tasks(pool)
+        return claimed
+
+    def _claim_tasks(self, pool: ThreadPoolExecutor) -> bool:
         claimed = False
         for key in servable(self._runner, "task:"):
             if self._stopping or len(self._busy) >= self._room:

@@ -7,18 +7,19 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from bt_decision.core.schema import problems
+from bt_decision.core.schema import NEEDS_CLASS, problems, schema_of
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields, are_simple
 from bt_decision.errors import InvalidInput, did_you_mean
 
 
 def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
-    if type(given) is model:
+    # An instance may have changed since it was made, but its own validators must not run twice.
+    if type(given) is model and _has_validators(model):
         valid = given
     else:
         if type(given) is not dict and isinstance(given, BaseModel):
-            given = dict(given)
+            given = given.__dict__ | (given.__pydantic_extra__ or {})
         try:
             valid = model.__pydantic_validator__.validate_python(given, by_name=True)
         except ValidationError as error:
@@ -32,6 +33,11 @@ def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
         extra = next(iter(valid.__pydantic_extra__))
         raise InvalidInput(f'{what} has "{extra}", which is not a field of {model.__name__}.')
     return valid
+
+
+@lru_cache(maxsize=256)
+def _has_validators(model: type[BaseModel]) -> bool:
+    return NEEDS_CLASS in schema_of(model)
 
 
 def freeze_fields(run: RunState, valid: BaseModel) -> Fields:

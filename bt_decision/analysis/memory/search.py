@@ -45,17 +45,13 @@ def search(
             for page in iter(lambda: rows.fetchmany(2048), [])
             for what, flow, node, text, *rest in page
         )
-        hits = (
-            hit
-            for hit in chain(_defined(versions), written)
-            if all(
-                map(
-                    _folded(f"{hit.node if hit.what == 'rule' else ''} {hit.text}").__contains__,
-                    wanted,
-                )
-            )
-        )
+        hits = (hit for hit in chain(_defined(versions), written) if _matches(hit, wanted))
         return list(islice(hits, limit))
+
+
+def _matches(hit: Hit, words: list[str]) -> bool:
+    text = _folded(f"{hit.node} {hit.text}" if hit.what == "rule" else hit.text)
+    return all(word in text for word in words)
 
 
 def _defined(versions: Iterable[tuple[Version, Flow]]) -> Iterator[Hit]:
