@@ -33,13 +33,15 @@ FROM (
 ) AS numbered
 WHERE steps.run_id = numbered.run_id AND steps.seq = numbered.seq
 """
-# A reservation lapses by itself, so a worker that dies delays these waits by ten seconds at most.
+# A reservation ends with its worker's session or, if that worker hangs, after ten seconds.
 _RESERVE = """
-UPDATE waits SET reserved_by = ?, reserved_until = now() + interval '10 seconds'
+UPDATE waits
+SET reserved_by = ?, reserved_pid = pg_backend_pid(), reserved_until = now() + interval '10 seconds'
 WHERE ctid = ANY (ARRAY(
     SELECT waits.ctid FROM waits JOIN unnest(?::text[], ?::integer[]) AS wanted (run_id, number)
     USING (run_id, number)
-    WHERE lead = 1 AND (reserved_by IS NULL OR reserved_by = ? OR reserved_until < now())
+    WHERE lead = 1 AND (reserved_by IS NULL OR reserved_by = ? OR reserved_until < now()
+                        OR reserved_pid NOT IN (SELECT pid FROM pg_stat_get_activity(NULL)))
     FOR UPDATE OF waits SKIP LOCKED
 ))
 RETURNING run_id, number, set_config('synchronous_commit', 'off', true)

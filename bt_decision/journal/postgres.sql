@@ -40,6 +40,7 @@ CREATE TABLE waits (
     wake     bigint,
     -- Keeps workers out of each other's way. Nothing that is promised depends on it.
     reserved_by    text,
+    reserved_pid   integer,
     reserved_until timestamptz,
     PRIMARY KEY (run_id, number, audience)
 );
