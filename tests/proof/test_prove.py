@@ -163,9 +163,25 @@ def test_a_timeout_handler_bypasses_a_gate():
     assert prove(flow(Deadline("in time", "2d", review()), pay()), "pay", "review")
 
 
-def test_even_a_signal_can_outlast_a_deadline_while_its_run_is_stopped():
+def test_any_work_is_taken_to_be_able_to_outlast_a_deadline():
     loan = flow(Deadline("in time", "1h", Signal("risk", score), on_timeout=pay()))
     assert prove(loan, "pay", "risk").verdict == "fails"
+
+
+def test_a_handler_that_outlasts_a_correction_runs_without_the_gate_before_it():
+    work = sequence("work", review(), Signal("risk", lambda: 1))
+    fallback = sequence("fallback", Sleep("pause", "1h"), pay())
+    proof = prove(flow(Retry("try", work, attempts=1, on_error=fallback)), "pay", "review")
+    assert proof.verdict == "fails"
+
+
+def test_it_matters_which_rule_decided_where_a_deadline_can_take_one_back():
+    late = sequence("late", Decide("approve", name="second"), Sleep("pause", "1d"))
+    early = FailureIsSuccess("early", Rule("first", "urgent", "approve"))
+    timed = Deadline("in time", "1h", late, on_timeout=Signal("risk", score))
+    loan = flow(early, timed, on={"approve": pay()})
+    assert prove(loan, "pay", "pause", "not urgent")
+    assert prove(loan, "pay", "pause", "urgent").verdict == "fails"
 
 
 def test_a_fault_handler_bypasses_a_gate():
@@ -327,6 +343,33 @@ def test_paths_that_meet_are_followed_once():
     loan = flow(agents, *optional, review("amount > limit"), pay())
     proof = prove(loan, "pay", "review", "amount > limit", budget=3_000)
     assert proof.holds and proof.states < 300
+
+
+@pytest.mark.parametrize("is_reactive", [False, True])
+def test_gates_that_a_claim_does_not_name_do_not_multiply(is_reactive):
+    gates = [Boundary(f"b{n}", f"months > {n}", then=HumanGate(f"g{n}")) for n in range(40)]
+    gates.insert(20, review("amount > limit"))
+    panel = sequence("panel", *gates, memory=False) if is_reactive else parallel("panel", *gates)
+    assert prove(flow(panel, pay()), "pay", "review", "amount > limit", budget=10_000)
+
+
+def test_the_steps_of_a_plan_that_a_claim_does_not_name_do_not_multiply():
+    steps = [Step(Signal(f"s{n}", score, key="risk"), cost=n) for n in range(30)]
+    loan = flow(Plan("plan", "risk", *steps), review("risk > 0.5"), pay())
+    assert prove(loan, "pay", "review", "risk > 0.5", budget=2_000)
+
+
+def test_a_claim_that_turns_on_a_gate_that_it_does_not_name_is_still_proved():
+    barred = Boundary("barred", "urgent", then=SignOff("refer", options=["reject"], passing=[]))
+    loan = flow(barred, Signal("risk", score), pay())
+    assert prove(loan, "pay", [], "urgent")
+    assert prove(loan, "pay", "risk", "urgent").is_vacuous
+
+
+def test_with_no_node_to_come_after_the_claim_is_that_it_never_runs():
+    proof = prove(credit(), "pay", [], "risk >= 0.7")
+    assert str(proof) == 'Holds: "pay" never runs when risk >= 0.7.'
+    assert story(prove(credit(), "pay", [], "risk >= 0.6"))[-1] == ("pay", "runs")
 
 
 def test_a_proof_calls_no_function_and_leaves_the_flow_as_it_was():

@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bt_decision.analysis.proof import open_ended, search, solver, steering
+from bt_decision.analysis.proof import open_ended, search, sketch, solver, steering
 from bt_decision.analysis.proof.budget import Budget
 from bt_decision.analysis.proof.variables import Value
 from bt_decision.analysis.proof.work import Work
 from tests import random_flows
-from tests.proof.witness import contradictions, source_for
+from tests.proof.witness import contradictions, rough_contradictions, source_for
 
 # Ways round a gate that are too narrow for flows drawn at random to find soon.
 NARROW = {
@@ -100,6 +100,32 @@ def test_random_runs_agree_with_the_prover_and_catch_it_broken(monkeypatch, brea
     assert list(contradictions(NARROW[name], 0, RUNS)) == []
     breakage(monkeypatch)
     assert any(contradictions(NARROW[name], 0, RUNS))
+
+
+def test_random_runs_never_contradict_the_rough_look():
+    tally = Counter()
+    for seed in range(10):
+        assert list(rough_contradictions(source_for(seed), seed, 5, tally)) == [], source_for(seed)
+    assert tally["rough"] > 100
+
+
+@pytest.mark.parametrize(("forgotten", "outcome"), [("passing", "approve"), ("refusals", "reject")])
+def test_random_runs_catch_a_rough_look_that_forgets_answers(monkeypatch, forgotten, outcome):
+    source = f"""Flow('random', Parallel('root', ParallelPolicy.SuccessOnAll(),
+        [HumanGate('one'), SignOff('other')]),
+        input=Case, params={{'limit': 2}}, on={{'{outcome}': Action('pay', act)}})"""
+    assert list(rough_contradictions(source, 0, RUNS)) == []
+    prepare = sketch.Blur.prepare
+
+    def forgetful(blur):
+        prepare(blur)
+        answers = getattr(blur, forgotten)
+        if forgotten == "refusals":
+            blur.replies = [reply for reply in blur.replies if reply not in answers]
+        answers.clear()
+
+    monkeypatch.setattr(sketch.Blur, "prepare", forgetful)
+    assert any(rough_contradictions(source, 0, RUNS))
 
 
 ways = st.dictionaries(st.integers(0, 3), st.integers(1, 7), max_size=3)

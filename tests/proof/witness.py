@@ -1,6 +1,6 @@
 """Random runs on the live engine, and what their events show that no proof may deny.
 
-For a long hunt: `python -m tests.proof.witness FIRST_SEED LAST_SEED`.
+For a long hunt: `python -m tests.proof.witness FIRST_SEED LAST_SEED [rough]`.
 """
 
 import sys
@@ -11,6 +11,9 @@ from random import Random
 
 from bt_decision import BTError, Engine, Flow, Guarantee, check
 from bt_decision.analysis.proof import prove_all
+from bt_decision.analysis.proof.budget import Budget
+from bt_decision.analysis.proof.proving import _Claim, _named
+from bt_decision.analysis.proof.sketch import Sketch
 from bt_decision.errors import FlowError
 from tests.random_flows import EVENTS, ROLES, Crash, Effects, build
 from tests.support import Clock
@@ -133,6 +136,28 @@ class Writer:
             f"Flow('random', sequence('root', {root}, memory={self.pick(True, True, False)}), "
             f"input=Case, params={{'limit': 2}}, on={{{on}}}, always={always})"
         )
+
+
+def rough_contradictions(source, seed, runs=8, tally=None):
+    """The same for the rough look alone, with one or two nodes named so that most is blurred."""
+    random, flow, tally = Random(seed), build(source), Counter() if tally is None else tally
+    seen = Seen(flow)
+    for events in histories(source, random, runs):
+        seen.read(events)
+    for path in sorted({path for path, _ in seen.before}):
+        broken = [claim for claim in seen.broken_claims() if claim.node == path]
+        for other in (None, random.choice(sorted(seen.nodes))):
+            sketch = Sketch(flow, Budget(10_000))
+            claims = [
+                _Claim(sketch, Guarantee(path, other or [], claim.assuming or "limit == 2"))
+                for claim in broken
+                if other is None or other in claim.only_after
+            ]
+            sketch.watch(_named(claims))
+            for claim in claims if sketch.blurs else ():
+                tally["rough"] += 1
+                if claim.is_ruled_out(claim.after, 3_000):
+                    yield f"Roughly holds: {claim}"
 
 
 def source_for(seed):
@@ -302,6 +327,7 @@ if __name__ == "__main__":
     totals = Counter()
     for number in range(int(sys.argv[1]), int(sys.argv[2])):
         text = source_for(number)
-        if found := list(contradictions(text, number, 20, totals)):
+        hunt = rough_contradictions if "rough" in sys.argv else contradictions
+        if found := list(hunt(text, number, 20, totals)):
             print(number, text, *found[:2], "", sep="\n", flush=True)
     print(totals)

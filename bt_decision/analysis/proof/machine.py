@@ -4,7 +4,7 @@ A state is a run at rest between two ticks, or paused before a node in the middl
 are all that can happen next. Facts are not part of a state: edges say what they require of them.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from bt_decision.analysis.proof import open_ended, steering
 from bt_decision.analysis.proof.budget import Budget, Undecided
 from bt_decision.analysis.proof.conditions import Facts
 from bt_decision.analysis.proof.happenings import Happening, Kind
-from bt_decision.analysis.proof.model import Model, remake, trial_of
+from bt_decision.analysis.proof.model import Model, may_undo, remake, trial_of
 from bt_decision.analysis.proof.trial import Choices, Pause, Trial
 from bt_decision.analysis.proof.work import Covered, Work
 from bt_decision.core import corrections, ticking
@@ -41,7 +41,7 @@ MODELS: dict[str, type[Model]] = {
     "Plan": open_ended.Planning,
 }
 # Above plain work, these can only wait, fault or succeed, as that work can.
-_PLAIN_PARENTS = (
+PLAIN_PARENTS = (
     "Sequence",
     "Parallel",
     "Aggregate",
@@ -88,13 +88,13 @@ class Machine:
 
     def watch(self, watched: Collection[Node]) -> None:
         program = self.program
-        groups = dict(_groups(program.tops(), watched))
+        joined = list(self._join(program.tops(), watched))
+        groups = {work.node: work.members for work in joined}
+        self.models = {work.node: work for work in joined}
         self.covered_by = {member: head for head, group in groups.items() for member in group}
         followers = {n for head, group in groups.items() for n in group if n.above is head.above}
         for node in program.nodes:
-            if node in groups:
-                self.models[node] = Work(node, self.facts, groups[node])
-            elif node in followers:
+            if node in followers and node not in groups:
                 Covered(node, self.facts)
             elif node in self.covered_by:
                 continue
@@ -109,12 +109,29 @@ class Machine:
         self.facts.close()
         self._everything = {"", *(key for node in program.nodes for key in node.reads)}
         self._has_effects = any(node.has_effect for node in program.nodes)
-        # Which node decided matters only to deciders that are ticked again or tried again.
+        # Which node decided matters only to deciders that are ticked again, tried again or halted.
         self._minds_decider = any(
-            node.outcomes() and any(map(_goes_back, node.ancestors())) for node in program.nodes
+            node.outcomes() and any(map(may_undo, node.ancestors())) for node in program.nodes
         )
         program.is_reactive = False  # Every tick is a step here, so none needs another at once.
         program.findings = []  # No signal has a result for a decision to cite.
+
+    def _join(self, nodes: list[Node], watched: Collection[Node]) -> Iterator[Work]:
+        """Plain work side by side has 2**n states that all come to the same: it counts as one."""
+        group: list[Node] = []
+        for node in nodes:
+            above = node.above
+            joins = above is not None and above.is_concurrent and not above.is_race
+            is_joined = (joins or node.is_concurrent) and is_plain(node, watched)
+            if group and not (is_joined and joins):
+                yield Work(group[0], self.facts, group)
+                group = []
+            if is_joined:
+                group += node.subtree()
+            elif not node.has_alternatives:
+                yield from self._join(node.branches, watched)
+        if group:
+            yield Work(group[0], self.facts, group)
 
     def edges(self, state: State) -> list[Edge]:
         edges = self._edges.get(state.number)
@@ -149,11 +166,12 @@ class Machine:
             return moves
         moves.append(_resume)
         moves += [partial(_wake, wait) for wait in state.waits.values() if wait.kind == "timer"]
-        run = self._load(state, Choices())
-        for node in map(self.program.at, sorted(state.running)):
-            if ticking.is_in_phase(run, node):
-                moves += [partial(_befall, news) for news in self.models[node].between_ticks(run)]
-        return moves
+        return moves + [partial(_befall, news) for news in self._news(self._load(state, Choices()))]
+
+    def _news(self, run: Trial) -> Sequence[Callable[[Frame], None]]:
+        running = map(self.program.at, sorted(run.running))
+        near = (node for node in running if ticking.is_in_phase(run, node))
+        return [news for node in near for news in self.models[node].between_ticks(run)]
 
     def _load(self, state: State, choices: Choices) -> Trial:
         run = Trial(self.program, choices)
@@ -168,7 +186,13 @@ class Machine:
         oddity = 40 if run.memory.get("phase") == ticking.DONE else 8
         run.tell(None, "A fact is corrected, and the run starts again from its root", oddity)
         run.log(Kind.CORRECTED)
+        handlers = {slot: value for slot, value in run.memory.items() if slot.startswith("!")}
         corrections.restart(frame, self._everything)
+        # A node stays with its handler if the correction is of facts that it does not read.
+        for slot, handler in handlers.items():
+            is_work = isinstance(self.models[self.program.at(slot[1:])], Work)
+            if slot not in run.memory and not is_work and run.pick((False, True)):
+                run.memory[slot] = handler
         kept = (run.memory, run.waits)
         run.running = {
             slot for slot in run.running if any(slot in k or f"*{slot}" in k for k in kept)
@@ -196,6 +220,8 @@ class Machine:
     def _essence(self, slot: str, value: Any) -> object:
         if slot == "decided" and not self._minds_decider:
             return len(value) > 1
+        if slot == "replaced" and not self._minds_decider:
+            return None
         if type(value) is not str:
             return encode(value)
         if not (slot.startswith("~") and "|" in value):
@@ -237,34 +263,12 @@ def _renew_stock(node: Node, frame: Frame, why: Renewal) -> None:
     trial_of(frame).log(Kind.RENEWED, node)
 
 
-def _goes_back(node: Node) -> bool:
-    return node.is_reactive or node.has_alternatives or node.kind == "Retry"
-
-
-def _is_plain(node: Node, watched: Collection[Node]) -> bool:
+def is_plain(node: Node, watched: Collection[Node]) -> bool:
     """Whether it is only work that nobody asks about, with no way to decide or to fail."""
     is_work = MODELS.get(node.kind) is Work and node.kind != "Leaf"
-    is_parent = node.kind in _PLAIN_PARENTS and bool(node.branches)
+    is_parent = node.kind in PLAIN_PARENTS and bool(node.branches)
     return (
         (is_work or is_parent)
         and node not in watched
-        and all(_is_plain(child, watched) for child in node.branches)
+        and all(is_plain(child, watched) for child in node.branches)
     )
-
-
-def _groups(nodes: list[Node], watched: Collection[Node]) -> Iterator[tuple[Node, list[Node]]]:
-    """Plain work side by side has 2**n states that all come to the same, so it counts as one."""
-    group: list[Node] = []
-    for node in nodes:
-        above = node.above
-        joins = above is not None and above.is_concurrent and not above.is_race
-        is_plain = (joins or node.is_concurrent) and _is_plain(node, watched)
-        if group and not (is_plain and joins):
-            yield group[0], group
-            group = []
-        if is_plain:
-            group += node.subtree()
-        elif not node.has_alternatives:
-            yield from _groups(node.branches, watched)
-    if group:
-        yield group[0], group

@@ -21,6 +21,8 @@ from bt_decision.core.values import Fields
 ANYONE = {"by": "a person", "roles": []}
 # These go straight back to their running child when a paused tick resumes. Others have more to do.
 _RESUME_ELSEWHERE = ("AtLeast", "First", "Aggregate", "Rule")
+# Unless they are reactive, these neither halt a child nor go back to one.
+_GO_FORWARD = ("Sequence", "Selector", "Boundary", "Rule", "Subtree", "Skill", "FailureIsSuccess")
 
 
 def trial_of(frame: Frame) -> Trial:
@@ -29,6 +31,11 @@ def trial_of(frame: Frame) -> Trial:
 
 def remake(node: Node, **parts: Any) -> None:
     vars(node).update(parts)
+
+
+def may_undo(node: Node) -> bool:
+    """Whether a proposal made below it may be taken back, or made again."""
+    return node.is_reactive or node.kind not in _GO_FORWARD
 
 
 class Model:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from bt_decision.analysis.proof.happenings import Kind
-from bt_decision.analysis.proof.model import ANYONE, Model, remake, trial_of
+from bt_decision.analysis.proof.model import ANYONE, Model, may_undo, remake, trial_of
 from bt_decision.analysis.proof.trial import Trial
 from bt_decision.core import outcome
 from bt_decision.core.frame import Frame
@@ -41,7 +41,7 @@ class Items(Model):
                 self.ends += [(one, o) for o in refusals + [spec.on_expiry] * bool(spec.deadline)]
             else:
                 self.decisions += [(one, {"outcome": decided}) for decided in one.outcomes()]
-        if self.decisions and any(one.kind == "Retry" or one.has_alternatives for one in inside):
+        if self.decisions and any(may_undo(one) for one in inside if one.branches):
             self.decisions.append((node, None))
         thens = ((one, one.spec.then) for one in inside if one.kind == "Boundary")
         self.failures = [one for one, then in thens if then is not None and then.may_fail()]
@@ -83,10 +83,15 @@ class Items(Model):
         if decision := run.pick([None, *self.decisions]):
             decider, made = decision
             if made is None:
-                outcome.withdraw(run)
+                run.pick(
+                    (partial(outcome.withdraw, run), partial(outcome.take_back, frame, node))
+                )()
             else:
                 run.tell(decider, f'decides "{made["outcome"]}" for another item', 4, _OTHER_ITEMS)
-                outcome.settle(run, f"{decider.slot}/0", made)
+                if "by" in made or len(run.memory.get("decided", ())) > 1:
+                    outcome.settle(run, f"{decider.slot}/0", made)
+                else:
+                    outcome.propose(Frame(run, scope="/0"), decider, made, override=True)
         ending = [partial(self.end, gate, option) for gate, option in self.ends]
         ending += [partial(self.end, boundary, None) for boundary in self.failures]
         event: Any = run.pick([None, "faults", *["fails"] * self.may_fail, *ending])

@@ -1,7 +1,8 @@
 """prove: that a node runs only after another has succeeded, on every path."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 from bt_decision.analysis.proof.budget import DEFAULT_BUDGET, Budget, Undecided
@@ -9,11 +10,15 @@ from bt_decision.analysis.proof.conditions import Alternatives, Test
 from bt_decision.analysis.proof.counterexample import Counterexample, one_line, quoted, tell
 from bt_decision.analysis.proof.happenings import Kind
 from bt_decision.analysis.proof.machine import Machine
-from bt_decision.analysis.proof.search import Goal, Search
+from bt_decision.analysis.proof.search import Goal, Path, Search
+from bt_decision.analysis.proof.sketch import Sketch
 from bt_decision.core.expressions import Expression
 from bt_decision.core.node import Node
 from bt_decision.errors import FlowError, InvalidInput
 from bt_decision.flow import Flow, Guarantee
+
+# The parts of the budget for a first look, and for asking whether what it proved is vacuous.
+_FOR_SKETCH, _FOR_VACUITY = 4, 50
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,8 @@ def prove(
 ) -> Proof:
     """Search every path for one on which `node` runs before any of `only_after` has succeeded.
 
-    `assuming` is an expression. Only moments at which it is true count.
+    `assuming` is an expression. Only moments at which it is true count. With an empty
+    `only_after`, the claim is that `node` never runs at such a moment.
     """
     names = [only_after] if isinstance(only_after, str) else only_after
     if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in (node, *names)):
@@ -65,25 +71,51 @@ def prove(
 
 
 def prove_all(
-    flow: Flow, guarantees: Sequence[Guarantee], budget: int = DEFAULT_BUDGET
+    flow: Flow,
+    guarantees: Sequence[Guarantee],
+    budget: int = DEFAULT_BUDGET,
+    *,
+    minds_vacuity: bool = True,
 ) -> Iterator[Proof]:
     """Each has the whole budget. They share the states that they find."""
-    machine = Machine(flow, Budget(budget))
-    claims = [_Claim(machine, guarantee) for guarantee in guarantees]
+    sketch = Sketch(flow, Budget(budget))
+    rough = [_Claim(sketch, guarantee) for guarantee in guarantees]
     try:
-        machine.watch({node for claim in claims for node in (claim.node, *claim.after)})
+        sketch.watch(_named(rough))
     except Undecided as why:
-        yield from (Proof(str(claim), "unknown", 0, reason=str(why)) for claim in claims)
+        yield from (Proof(str(claim), "unknown", 0, reason=str(why)) for claim in rough)
         return
-    for claim in claims:
-        machine.budget = Budget(budget)
-        yield claim.settle()
+
+    @cache
+    def exact() -> list[_Claim]:
+        if not sketch.blurs:
+            return rough
+        machine = Machine(flow, Budget(budget))
+        claims = [_Claim(machine, guarantee) for guarantee in guarantees]
+        machine.watch(_named(claims))
+        return claims
+
+    for position, claim in enumerate(rough):
+        is_shown = bool(sketch.blurs) and claim.is_ruled_out(claim.after, budget // _FOR_SKETCH)
+        if is_shown:
+            proof = Proof(str(claim), "holds", len(sketch.states))
+        else:
+            proof = exact()[position].settle(budget)
+        if proof and claim.after and minds_vacuity:
+            left = budget // _FOR_VACUITY if is_shown else budget
+            proof = replace(proof, is_vacuous=exact()[position].is_ruled_out((), left))
+        yield proof
+
+
+def _named(claims: Sequence["_Claim"]) -> set[Node]:
+    return {node for claim in claims for node in (claim.node, *claim.after)}
 
 
 def enforce(flow: Flow) -> None:
     """Refuse a flow unless each of its guarantees is proved."""
     try:
-        broken = next((proof for proof in prove_all(flow, flow.guarantees) if not proof), None)
+        proofs = prove_all(flow, flow.guarantees, minds_vacuity=False)
+        broken = next((proof for proof in proofs if not proof), None)
     except InvalidInput as error:
         raise FlowError(f"A guarantee is wrong. {error}") from None
     if broken is not None:
@@ -101,8 +133,11 @@ class _Claim:
         program = machine.program
         self.machine, self.node = machine, program.find(guarantee.node)
         self.after: list[Node] = [program.find(name) for name in guarantee.only_after]
-        if not self.after:
-            raise InvalidInput(f'Flow "{program.name}": only_after must name at least one node.')
+        if not self.after and guarantee.assuming is None:
+            raise InvalidInput(
+                f'Flow "{program.name}": only_after must name at least one node, unless assuming '
+                "says when the node must never run."
+            )
         self.assuming: Test | None = None
         if (text := guarantee.assuming) is not None:
             try:
@@ -117,7 +152,8 @@ class _Claim:
 
     def __str__(self) -> str:
         when = f" when {self.assuming.expression.text}" if self.assuming else ""
-        return one_line(f"{quoted(self.node)} runs only after {self._alternatives()}{when}")
+        runs = f"runs only after {self._alternatives()}" if self.after else "never runs"
+        return one_line(f"{quoted(self.node)} {runs}{when}")
 
     def _alternatives(self) -> str:
         return " or ".join(map(quoted, self.after))
@@ -125,21 +161,25 @@ class _Claim:
     def _assume(self, outcome: str | None) -> Alternatives:
         return self.assuming.split(outcome).true if self.assuming else [{}]
 
-    def settle(self) -> Proof:
-        machine, node = self.machine, self.node
+    def _search(self, unless: Sequence[Node], budget: int) -> Path | None:
+        self.machine.budget = Budget(max(budget, 1))
+        goal = Goal(Kind.TICKED, self.node, unless=unless, assuming=self._assume)
+        return Search(self.machine, goal).run()
 
-        def search(unless: Sequence[Node]) -> Search:
-            return Search(machine, Goal(Kind.TICKED, node, unless=unless, assuming=self._assume))
-
+    def is_ruled_out(self, unless: Sequence[Node], budget: int) -> bool:
+        """Whether the budget is enough to show that the node never runs before one of these."""
         try:
-            path = search(self.after).run()
-        except Undecided as why:
-            return Proof(str(self), "unknown", len(machine.states), reason=str(why))
-        if path is not None:
-            told = tell(path, node, f"runs without {self._alternatives()}")
-            return Proof(str(self), "fails", len(machine.states), told)
-        try:
-            is_vacuous = search(()).run() is None
+            return self._search(unless, budget) is None
         except Undecided:
-            is_vacuous = False
-        return Proof(str(self), "holds", len(machine.states), is_vacuous=is_vacuous)
+            return False
+
+    def settle(self, budget: int) -> Proof:
+        states = self.machine.states
+        try:
+            path = self._search(self.after, budget)
+        except Undecided as why:
+            return Proof(str(self), "unknown", len(states), reason=str(why))
+        if path is None:
+            return Proof(str(self), "holds", len(states))
+        ending = f"runs without {self._alternatives()}" if self.after else "runs"
+        return Proof(str(self), "fails", len(states), tell(path, self.node, ending))

@@ -10,7 +10,8 @@ from bt_decision.analysis.proof.model import ANYONE, Model, remake, trial_of
 from bt_decision.analysis.proof.trial import Trial
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault, NeedsCode
-from bt_decision.core.node import Renewal, Reply
+from bt_decision.core.node import Node, Renewal, Reply
+from bt_decision.core.state import OpenWait
 from bt_decision.core.values import Fields
 from bt_decision.nodes import Aggregate, HumanGate, Retry, Rule
 from bt_decision.nodes.decide import Decider
@@ -137,7 +138,16 @@ class Timed(Model):
         if isinstance(self.node, Retry):
             self.node.backoff = min(self.node.backoff, 1)
         else:
-            remake(self.node, duration=1)
+            remake(self.node, duration=1, wake=self.run_out)
+
+    def run_out(self, frame: Frame, wait: OpenWait) -> None:
+        """A Deadline halts a child that still waits, and gives any other one last tick. Work keeps
+        no waits in a proof, so both are tried."""
+        Node.wake(self.node, frame, wait)
+        if trial_of(frame).pick((True, False)):
+            frame.halt(self.node.spec.child)
+        else:
+            frame.run.remember(wait.slot, "overdue")
 
     def advance(self, frame: Frame) -> Reply:
         run, node = trial_of(frame), self.node
@@ -166,6 +176,9 @@ class Loop(Model):
         if counts and counts != before and "spent" not in counts and not 0 < limit <= 3:
             run.memory[node.slot] = {counter: run.pick((limit - 1, 1) if limit > 0 else (1,))}
         return reply
+
+    def may_be_spared(self, frame: Frame) -> bool:
+        return self.node.slot in frame.memory
 
 
 class Counter(Model):

@@ -46,9 +46,13 @@ def prove(
     flow: FlowArgument,
     node: Annotated[str, typer.Argument(metavar="NODE", help="A node's name or path.")],
     only_after: Annotated[
-        list[str],
-        typer.Option(metavar="NODE", help="What must succeed first. Repeat it for alternatives."),
-    ],
+        list[str] | None,
+        typer.Option(
+            metavar="NODE",
+            help="What must succeed first. Repeat it for alternatives. Leave it out to prove that "
+            "the node never runs under --assuming.",
+        ),
+    ] = None,
     assuming: Annotated[
         str | None, typer.Option(metavar="EXPRESSION", help='Such as "amount > 7500".')
     ] = None,
@@ -60,7 +64,7 @@ def prove(
     from bt_decision.analysis import proof
 
     loaded = load_flow(flow, changes)
-    result = proof.prove(loaded, node, only_after, assuming, budget or proof.DEFAULT_BUDGET)
+    result = proof.prove(loaded, node, only_after or [], assuming, budget or proof.DEFAULT_BUDGET)
     if json:
         print_json(_described(result))
     else:
