@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field, PositiveInt
 
-from bt_decision import Engine, Flow, Wait
+from bt_decision import Engine, Flow, Guarantee, Wait
 from bt_decision.nodes import Action, Boundary, Decide, HumanGate, Rule, Signal, selector, sequence
 
 # Points of risk. In the data, a balance is "unknown" where the applicant has no such account.
@@ -85,6 +85,7 @@ flow = Flow(
         ),
     ),
     on={"approve": Action("pay out", pay_out, idempotent=True)},
+    guarantees=[Guarantee("pay out", only_after="review", assuming="amount > large_amount")],
 )
 
 

@@ -46,14 +46,13 @@ def test_the_demo_reaches_the_outcomes_without_a_fault_and_every_run_replays(tre
         assert [run.id for run in runs if not engine.replay(run.id).ok] == []
 
 
-@pytest.mark.parametrize("name", sorted(set(OUTCOMES) - {"credit", "editorial"}))
+@pytest.mark.parametrize("name", sorted(set(OUTCOMES) - {"editorial"}))
 def test_guarantees_are_declared_and_are_about_paths_that_exist(name):
     flow = trees.load(name).flow
     assert flow.guarantees
     for claim in flow.guarantees:
         proof = prove(flow, claim.node, only_after=claim.only_after, assuming=claim.assuming)
-        assert proof.holds
-        assert proof.is_vacuous == (claim.node == "grant at once")  # That one means "never".
+        assert proof.holds and not proof.is_vacuous
 
 
 def test_it_has_a_page_and_a_diagram_of_this_version(tree):
