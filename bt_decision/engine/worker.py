@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
@@ -13,16 +14,23 @@ from bt_decision.engine.arguments import identifier, new_run_id
 from bt_decision.engine.engine import Engine
 from bt_decision.engine.operations import servable
 from bt_decision.errors import Conflict, InvalidInput, WaitClosed
+from bt_decision.run import Run
 
 
 class Worker:
     """Any number of workers can share a store. Each serves up to `tasks` tasks at once.
 
     A task's function may take `cancelled`, a threading.Event that is set if the task is withdrawn.
+    `on_moved` is given each run that the worker has moved, from any of its threads.
     """
 
     def __init__(
-        self, engine: Engine, name: str | None = None, tasks: int = 4, interval: Duration = "1s"
+        self,
+        engine: Engine,
+        name: str | None = None,
+        tasks: int = 4,
+        interval: Duration = "1s",
+        on_moved: Callable[[Run], None] | None = None,
     ) -> None:
         if tasks < 1:
             raise InvalidInput("A worker needs room for at least one task.")
@@ -31,6 +39,7 @@ class Worker:
         self._engine, self._runner = engine, engine._runner
         self._room, self._interval = tasks, duration_micros(interval) / 1e6
         self._busy: dict[str, Event] = {}
+        self._on_moved = on_moved
         self._stopping = False
         self._news = Event()
 
@@ -61,7 +70,8 @@ class Worker:
 
     def _take_work(self, pool: ThreadPoolExecutor) -> bool:
         try:
-            self._engine.sweep(stop=lambda: self._stopping)
+            for run_id in self._engine.sweep(stop=lambda: self._stopping):
+                self._tell_moved(run_id)
         finally:  # Tasks are served even while some run cannot be swept.
             claimed = self._claim_tasks(pool)
         return claimed
@@ -90,12 +100,17 @@ class Worker:
             outcome = runner.perform(run, wait, cancelled=self._busy[wait_id])
             given = outcome[1] | {"by": self.name}
             runner.serve(runner.report(run.id, wait, (outcome[0], given), announced), announced)
+            self._tell_moved(run.id)
         except Exception:
             log.exception("Task %s could not be recorded. Its lease will lapse.", wait_id)
         finally:
             runner.leases.held.discard((run.id, wait.number))
             del self._busy[wait_id]
             self._news.set()
+
+    def _tell_moved(self, run_id: str) -> None:
+        if self._on_moved:
+            self._on_moved(self._engine.get(run_id))
 
     def _tell_withdrawn(self) -> None:
         for wait_id, cancelled in self._busy.copy().items():

@@ -250,7 +250,9 @@ def test_a_worker_fires_timers_and_serves_tasks(cli):
         engine.start(shop.napping, {"amount": 1}, id="timer")
         engine.start(shop.served, {"amount": 1}, id="task")
 
-    assert cli.json("worker", "--once", "--flow", "shop.py")["stopped_by"] == "idle"
+    result = cli("worker", "--once", "--flow", "shop.py")
+    assert "has nothing more to do. It made 2 moves: 2 completed." in result.stdout
+    assert all(f"UTC  {run}  completed: approve" in result.stderr for run in ("timer", "task"))
     assert (cli.json("inbox"), paid()) == ([], ["task"])
 
 

@@ -1,5 +1,7 @@
 """The commands that keep a store moving: workers, sweeps, retries and cancellations."""
 
+from collections import Counter
+from threading import Lock
 from typing import Annotated
 
 import typer
@@ -23,6 +25,7 @@ from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import (
     count,
     logging_to_stderr,
+    moment,
     print_json,
     print_note,
     print_table,
@@ -38,6 +41,7 @@ from bt_decision.cli.reports import (
     remedy,
     report_run,
     run_data,
+    standing,
     stranded_command,
 )
 from bt_decision.cli.stopping import clean_stop
@@ -65,10 +69,18 @@ def worker(
     Any number of workers can share a store. On SIGTERM or Ctrl-C, a worker finishes and records
     the tasks in hand, and exits with 0.
     """
-    from bt_decision import Worker
+    from bt_decision import Run, Worker
+
+    moves, telling = Counter[str](), Lock()
+
+    def tell(run: Run) -> None:
+        waits = "".join(f"; for {wait.what}" for wait in run.waits[:1])
+        with telling:
+            moves[run.status] += 1
+            print_note(safe(f"{moment(run.updated_at)}  {run.id}  {standing(run)}{waits}"))
 
     with logging_to_stderr(), open_engine(store, flows, create=create, lease=lease) as engine:
-        working = Worker(engine, name, tasks, interval)
+        working = Worker(engine, name, tasks, interval, on_moved=tell)
         with clean_stop(working.stop) as stop:
             code = f"the code of {', '.join(flows)}" if flows else "no --flow, so no flow's code"
             print_note(safe(f"Worker {working.name} has started, with {code}."))
@@ -77,10 +89,13 @@ def worker(
                 print_note(f"It lacks code that {count(stranded, 'run')} may need: {listing}")
             working.run(until_idle=once)
     if as_json:
-        print_json({"worker": working.name, "stopped_by": "signal" if stop.requested else "idle"})
+        stopped_by = "signal" if stop.requested else "idle"
+        print_json({"worker": working.name, "stopped_by": stopped_by, "moves": moves})
     else:
         why = "has stopped" if stop.requested else "has nothing more to do"
-        print_text(safe(f"Worker {working.name} {why}."))
+        left = ", ".join(f"{n:,} {status}" for status, n in sorted(moves.items()))
+        made = f"It made {count(moves.total(), 'move')}{left and ': '}{left}."
+        print_text(safe(f"Worker {working.name} {why}. {made}"))
 
 
 @app.command()
