@@ -59,6 +59,11 @@ def is_notice(wait: OpenWait) -> bool:
     return "about" in wait.detail
 
 
+def urgency(effect: OpenWait) -> tuple[bool, int]:
+    """Cancellations come first, and the rest in the order of their requests."""
+    return effect.detail["role"] != "on_cancel", effect.number
+
+
 def dispatch(top: Frame, *, stopped: bool) -> None:
     """Announce the requested effects, cancellations first. A stopped run sends notices only."""
     run = top.run
@@ -66,7 +71,7 @@ def dispatch(top: Frame, *, stopped: bool) -> None:
         item for item in run.waits.items() if item[1].kind == "code" and "key" in item[1].detail
     ]
     if len(requested) > 1:
-        requested.sort(key=lambda item: item[1].detail["role"] != "on_cancel")
+        requested.sort(key=lambda item: urgency(item[1]))
     announced, claims = [], run.claims.copy()
     for key, wait in requested:
         frame, node = top.locate(wait.slot)

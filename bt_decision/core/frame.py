@@ -32,27 +32,27 @@ class Frame:
         control_slot = root.control_slot + scope
         saved = self.memory.get(control_slot, "")
         lead, entry = graph.starts.get(saved) or self._begin(root, saved)
-        record = run.trail.append
+        trail = run.trail
         replies: list[str] = []
-        while True:
-            record(lead.replace(" ", f"{scope} ") if scope else lead)
-            call = entry.call
-            if call is None:
-                break
-            try:
+        try:
+            while True:
+                trail.append(lead.replace(" ", f"{scope} ") if scope else lead)
+                call = entry.call
+                if call is None:
+                    break
                 try:
                     reply = call(self)
                 except Missing as missing:
                     reply = self._wait_for(entry.node, missing)
-            except Interrupt as interrupt:
-                if isinstance(interrupt, Fault):
-                    self.blame(interrupt, entry.node)
-                suspended = saved + ("" if "|" in saved else "|") + "".join(replies)
-                if suspended != saved:
-                    run.remember(control_slot, suspended)
-                raise
-            replies.append(reply)
-            lead, entry = entry.next.get(reply) or graph.explore(saved, replies, entry)
+                replies.append(reply)
+                lead, entry = entry.next.get(reply) or graph.explore(saved, replies, entry)
+        except Interrupt as interrupt:
+            if isinstance(interrupt, Fault):
+                self.blame(interrupt, entry.node)
+            suspended = saved + ("" if "|" in saved else "|") + "".join(replies)
+            if suspended != saved:
+                run.remember(control_slot, suspended)
+            raise
         if entry.control != saved:
             if entry.control:
                 run.remember(control_slot, entry.control)

@@ -1,13 +1,8 @@
-"""Starting many runs with shared commits.
-
-A batch is worked in two halves that take turns: while one half's commit is being written and
-synced, the other is ticked. No action of a half runs before that half's commit has returned.
-"""
+"""Starting many runs with shared commits."""
 
 import gc
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from time import perf_counter
@@ -25,16 +20,12 @@ from bt_decision.journal import Commit, Moved
 from bt_decision.run import Run
 
 # Larger batches save little in commits, and lose more by outgrowing the processor's cache.
-LARGEST_BATCH = 400
+LARGEST_BATCH = 250
 # A crash leaves every effect of the batch unknown, so a batch holds only this much of their work.
 EFFECT_SECONDS = 0.02
 BATCH_SECONDS = 0.5
-_SMALLEST_HALF = 32
 # A run with more actions in a row than this goes on alone, under the limit on loops.
 _ROUNDS = 100
-
-Cases = list[tuple[str, object]]
-Done = list[tuple[str, OpenWait, Cause]]
 
 
 def start_each(
@@ -42,18 +33,16 @@ def start_each(
 ) -> Iterator[Started]:
     """Batches begin small and grow while they are quick."""
     remaining, size = iter(cases), 1
-    with ThreadPoolExecutor(1, "bt_decision-commit") as writer:
-        while chunk := list(islice(remaining, size)):
-            began, batch = perf_counter(), _Batch(runner, flow, by, writer)
-            with _no_collection():
-                started, effect_seconds = batch.run(chunk), batch.effect_seconds
-                del batch
-            room = min(
-                EFFECT_SECONDS / max(effect_seconds, 1e-9),
-                BATCH_SECONDS / max(perf_counter() - began, 1e-9),
-            )
-            size = max(1, min(int(size * min(room, 4)), largest))
-            yield from started
+    while chunk := list(islice(remaining, size)):
+        began, batch = perf_counter(), _Batch(runner, flow, by)
+        with _no_collection():
+            started = batch.run(chunk)
+        room = min(
+            EFFECT_SECONDS / max(batch.effect_seconds, 1e-9),
+            BATCH_SECONDS / max(perf_counter() - began, 1e-9),
+        )
+        size = max(1, min(int(size * min(room, 4)), largest))
+        yield from started
 
 
 @contextmanager
@@ -69,35 +58,26 @@ def _no_collection() -> Iterator[None]:
 
 
 class _Batch:
-    def __init__(self, runner: Runner, flow: Flow, by: Fields, writer: ThreadPoolExecutor) -> None:
-        self.runner, self.flow, self.by, self.writer = runner, flow, by, writer
+    def __init__(self, runner: Runner, flow: Flow, by: Fields) -> None:
+        self.runner, self.flow, self.by = runner, flow, by
         self.runs: dict[str, RunState] = {}
+        self.queue: deque[tuple[str, OpenWait]] = deque()
         self.effect_seconds = 0.0
-        # Once set, each half records what it has done and gives back what it has not begun.
-        self.interruption: BaseException | None = None
 
-    def run(self, chunk: Cases) -> list[Started]:
-        firsts: dict[str, object] = {}
-        for run_id, case in chunk:
-            if is_id(run_id) and run_id not in firsts:
-                firsts[run_id] = case
-        for run_id in self.runner.journal.existing(list(firsts)):
-            del firsts[run_id]
-        fresh = list(firsts.items())
-        middle = len(fresh) // 2 if len(fresh) >= 2 * _SMALLEST_HALF else len(fresh)
-        turns = deque(self._work(half) for half in (fresh[:middle], fresh[middle:]) if half)
-        while turns:
-            half = turns.popleft()
-            try:
-                next(half)
-                turns.append(half)
-            except StopIteration:
-                pass
-            except BaseException as error:
-                self.interruption = self.interruption or error
-        if self.interruption is not None:
-            raise self.interruption
-        runs = self.runs
+    def run(self, chunk: list[tuple[str, object]]) -> list[Started]:
+        runner, runs, queue = self.runner, self.runs, self.queue
+        self._start(chunk)
+        try:
+            for _ in range(_ROUNDS):
+                if not queue:
+                    break
+                self._perform_round()
+            while queue:
+                run_id, wait = queue.popleft()
+                runs[run_id] = runner.serve(runner.load(run_id), [wait])
+        finally:
+            for run_id, wait in queue:
+                runner.give_back(run_id, [wait])
         return [
             Started(run_id, Run(runs.pop(run_id)))
             if type(run_id) is str and run_id in runs
@@ -112,85 +92,57 @@ class _Batch:
         except (InvalidInput, Conflict) as error:
             return Started(run_id, None, error)
 
-    def _work(self, cases: Cases) -> Iterator[None]:
-        """Pauses whenever it has a commit under way."""
-        runner = self.runner
-        queue: deque[tuple[str, OpenWait]] = deque()
-        try:
-            if self.interruption is None:
-                yield from self._start(cases, queue)
-            for _ in range(_ROUNDS):
-                if not queue or self.interruption is not None:
-                    break
-                done = self._perform(queue)
-                try:
-                    yield from self._record(done, queue)
-                finally:
-                    runner.leases.held.difference_update([(key, w.number) for key, w, _ in done])
-            while queue and self.interruption is None:
-                run_id, wait = queue.popleft()
-                self.runs[run_id] = runner.serve(runner.load(run_id), [wait])
-        finally:
-            for run_id, wait in queue:
-                runner.give_back(run_id, [wait])
-
-    def _commit(
-        self,
-        commit: Commit,
-        announced: list[tuple[str, OpenWait]],
-        queue: deque[tuple[str, OpenWait]],
-    ) -> Generator[None, None, bool]:
+    def _commit(self, commit: Commit) -> bool:
         """False if another process has moved one of its runs."""
-        if not commit.steps:
-            return True
-        written = self.writer.submit(self.runner.commit, commit)
-        yield
-        while not written.done():
-            try:
-                written.exception()
-            except BaseException as error:  # Ctrl-C. What this commit announces must not be lost.
-                self.interruption = self.interruption or error
-        if isinstance(written.exception(), Moved):
+        try:
+            if commit.steps:
+                self.runner.commit(commit)
+        except Moved:
             return False
-        written.result()
-        self.runner.leases.hold(*[(run_id, wait.number) for run_id, wait in announced])
-        queue.extend(announced)
+        self.queue.extend(commit.announced)
         return True
 
-    def _start(self, cases: Cases, queue: deque[tuple[str, OpenWait]]) -> Iterator[None]:
-        runner, flow, by = self.runner, self.flow, self.by
-        commit, runs, announced = runner.new_commit(flow), {}, []
-        for run_id, case in cases:
-            try:
-                run, fields = begin(runner, flow, run_id, case, runner.now())
-            except InvalidInput:
-                continue
-            step(run, "start", {"input": fields, **by}, run.now)
-            runs[run_id] = run
-            for wait in commit.add(run, "start"):
-                announced.append((run_id, wait))
-        if (yield from self._commit(commit, announced, queue)):
-            self.runs |= runs
+    def _start(self, chunk: list[tuple[str, object]]) -> None:
+        runner, flow, by, runs = self.runner, self.flow, self.by, self.runs
+        usable = [run_id for run_id, _ in chunk if is_id(run_id)]
+        fresh = set(usable) - runner.journal.existing(usable)
+        commit = runner.new_commit(flow)
+        for run_id, case in chunk:
+            if type(run_id) is str and run_id in fresh:
+                fresh.remove(run_id)
+                try:
+                    run, fields = begin(runner, flow, run_id, case, runner.now())
+                except InvalidInput:
+                    continue
+                step(run, "start", {"input": fields, **by}, run.now)
+                commit.add(run, "start")
+                runs[run_id] = run
+        if not self._commit(commit):
+            runs.clear()
 
-    def _perform(self, queue: deque[tuple[str, OpenWait]]) -> Done:
-        done: Done = []
+    def _perform_round(self) -> None:
+        """Perform the announced effects, then record their results together."""
+        queue, runs, perform = self.queue, self.runs, self.runner.perform
+        done: list[tuple[str, OpenWait, Cause]] = []
         began = perf_counter()
         # If they turn out slow, their results are recorded as they come.
         until = began + 5 * EFFECT_SECONDS
-        while queue and (not done or perf_counter() < until):
-            run_id, wait = queue.popleft()
+        try:
+            while queue and (not done or perf_counter() < until):
+                run_id, wait = queue.popleft()
+                done.append((run_id, wait, perform(runs[run_id], wait)))
+        finally:
+            self.effect_seconds += perf_counter() - began
+            held = self.runner.leases.held
             try:
-                done.append((run_id, wait, self.runner.perform(self.runs[run_id], wait)))
-            except BaseException as error:
-                self.runner.leases.held.discard((run_id, wait.number))
-                self.interruption = error
-                break
-        self.effect_seconds += perf_counter() - began
-        return done
+                self._record(done)
+            finally:
+                held.discard((run_id, wait.number))
+                held.difference_update([(key, effect.number) for key, effect, _ in done])
 
-    def _record(self, done: Done, queue: deque[tuple[str, OpenWait]]) -> Iterator[None]:
+    def _record(self, done: list[tuple[str, OpenWait, Cause]]) -> None:
         runner, now = self.runner, self.runner.now()
-        commit, announced, alone = runner.new_commit(), [], []
+        commit, alone = runner.new_commit(), []
         together: set[str] = set()
         for run_id, wait, outcome in done:
             run = self.runs[run_id]
@@ -200,11 +152,8 @@ class _Batch:
             together.add(run_id)
             was_error, (cause, given) = run.status == "error", outcome
             step(run, cause, frozen_result(run, wait, given), now)
-            for effect in commit.add(run, cause, was_error):
-                announced.append((run_id, effect))
-        if not (yield from self._commit(commit, announced, queue)):
-            alone = done
-        for run_id, wait, outcome in alone:
+            commit.add(run, cause, was_error)
+        for run_id, wait, outcome in alone if self._commit(commit) else done:
             more: list[OpenWait] = []
             self.runs[run_id] = runner.report(run_id, wait, outcome, more)
-            queue.extend((run_id, effect) for effect in more)
+            self.queue.extend((run_id, effect) for effect in more)

@@ -19,7 +19,7 @@ class Leases:
 
     def hold(self, *keys: WaitKey) -> None:
         self.held.update(keys)
-        if self._thread is None and keys:
+        if self._thread is None:
             with self._starting:
                 if self._thread is None:
                     self._thread = Thread(

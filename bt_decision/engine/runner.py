@@ -91,6 +91,8 @@ class Runner:
         if commit.leased:
             commit.lease_until = self.now() + self.leases.length
         self.journal.commit(commit)
+        if commit.announced:
+            self.leases.hold(*[(run_id, wait.number) for run_id, wait in commit.announced])
         for version, _, _ in commit.flows:
             self.catalog.saved.add(version)
         self._committed(len(commit.steps))
@@ -103,11 +105,9 @@ class Runner:
         if not step(run, cause, given, now):
             return []
         commit = self.new_commit(flow)
-        announced = commit.add(run, cause, was_error)
+        commit.add(run, cause, was_error)
         self.commit(commit)
-        for wait in announced:
-            self.leases.hold((run.id, wait.number))
-        return announced
+        return [wait for _, wait in commit.announced] if commit.announced else []
 
     def apply(self, run_id: str, prepare: Prepare, run: RunState | None = None) -> RunState:
         """Apply a cause to a run, and go on until the run waits or ends."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bt_decision.core import events, migration
 from bt_decision.core.calls import Call
-from bt_decision.core.state import FINISHED, OpenWait, RunState
+from bt_decision.core.state import FINISHED, RunState
 from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
@@ -110,15 +110,13 @@ class Versions(Store):
             commit.add(run, "leave", was_error)
             run.program, run.new_snapshots = flow.program, dict(shelved)
             step(run, "arrive", arriving | signed, now)
-            announced: list[OpenWait] = commit.add(run, "arrive", was_error)
+            commit.add(run, "arrive", was_error)
             if not dry_run:
                 try:
                     runner.commit(commit)
                 except Moved:
                     continue
-                for wait in announced:
-                    runner.leases.hold((run_id, wait.number))
-                run = runner.serve(run, announced)
+                run = runner.serve(run, [wait for _, wait in commit.announced])
             old = {wait.id: wait.node for wait in before.waits}
             new = {run.wait_id(w): public_wait(run, w).node for w in run.waits.values()}
             return Migration(

@@ -18,7 +18,8 @@ from bt_decision.nodes.kinds import KINDS, adopt
 
 class Guarantee(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """`node` never starts before one of `only_after` has succeeded, for any case that meets
-    `assuming`. A flow is refused unless each of its guarantees is proved."""
+    `assuming`. With an empty list, it never starts for such a case. A flow is refused unless each
+    of its guarantees is proved."""
 
     node: Name
     only_after: Name | list[Name]

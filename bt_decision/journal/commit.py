@@ -1,19 +1,25 @@
 """What one transaction writes: steps of any number of runs, and all that follows from them."""
 
 from os import urandom
+from struct import Struct
 
 from bt_decision.core import record
-from bt_decision.core.record import Step
+from bt_decision.core.effects import urgency
+from bt_decision.core.record import SALT_BYTES, Step
 from bt_decision.core.state import OpenWait, RunState, cited_snapshots
 from bt_decision.journal.index import WaitRow, error_row, rows_of
 
 WaitKey = tuple[str, int]
+_SALTS = Struct(f"{SALT_BYTES}s" * 64)
 
 
 class Commit:
     def __init__(self) -> None:
         self.lease_until = 0
+        self._salts: list[bytes] = []
         self.steps: list[Step] = []
+        # The effects that whoever commits this must then perform, in order.
+        self.announced: list[tuple[str, OpenWait]] = []
         self.flows: list[tuple[str, str, bytes]] = []
         self.closed: list[WaitKey] = []
         self.opened: dict[WaitKey, list[WaitRow]] = {}
@@ -24,52 +30,58 @@ class Commit:
         self.claims: list[tuple[str, str]] = []
         self.unclaimed: list[tuple[str]] = []
 
-    def add(self, run: RunState, cause: str, was_error: bool = False) -> list[OpenWait]:
-        """Seal the step that the run has just taken. Returns the effects that it announces."""
-        before, waits, run_id = run.waits_before, run.waits, run.id
-        # A migration changes the version in every row, and may have renumbered the slots.
-        moved = cause == "arrive"
-        announced = []
-        for key, wait in before.items():
-            current = waits.get(key)
-            if current is not wait or moved:
-                if wait.kind != "action":
-                    self._close((run_id, wait.number))
-                if wait.leased and not _still_leased(wait, current):
-                    self.released.append((run_id, wait.number))
-        for key, wait in waits.items():
-            earlier = before.get(key)
-            if earlier is not wait or moved:
-                if wait.leased and not _still_leased(wait, earlier):
-                    self.leased.append((run_id, wait.number))
-                if wait.kind == "action":
-                    announced.append(wait)
-                else:
-                    self.opened[run_id, wait.number] = rows_of(run, wait)
+    def add(self, run: RunState, cause: str, was_error: bool = False) -> None:
+        """Seal the step that the run has just taken."""
+        run_id = run.id
+        if run.waits or run.waits_before:
+            # A migration changes the version in every row, and may have renumbered the slots.
+            self._index_waits(run, cause == "arrive")
         if was_error:
             self._close((run_id, 0))
         if run.status == "error":
             self.opened[run_id, 0] = [error_row(run)]
-        for claim, holder in run.claims.items() if run.claims else ():
-            if holder is None:
-                self.unclaimed.append((claim,))
-            else:
-                self.claims.append((claim, holder))
+        if run.claims:
+            self.claims += [(claim, holder) for claim, holder in run.claims.items() if holder]
+            self.unclaimed += [(claim,) for claim, holder in run.claims.items() if not holder]
+        if not self._salts:  # One system call serves many steps.
+            many = len(self.steps) > 1
+            self._salts = (
+                list(_SALTS.unpack(urandom(_SALTS.size))) if many else [urandom(SALT_BYTES)]
+            )
         snapshots = run.new_snapshots
-        step = record.seal(run, cause, urandom(record.SALT_BYTES))
+        step = record.seal(run, cause, self._salts.pop())
         self.steps.append(step)
         if snapshots:  # One that was frozen and then dropped is cited by nothing, and is not kept.
             for snapshot in cited_snapshots(step.payload or b"") & snapshots.keys():
                 self.snapshots[snapshot] = snapshots[snapshot]
                 self.citations.append((snapshot, run_id))
-        if len(announced) > 1:
-            announced.sort(key=lambda wait: (wait.detail["role"] != "on_cancel", wait.number))
-        return announced
+
+    def _index_waits(self, run: RunState, moved: bool) -> None:
+        before, waits, run_id = run.waits_before, run.waits, run.id
+        for key, wait in before.items():
+            current = waits.get(key)
+            if current is not wait or moved:
+                if wait.kind != "action":
+                    self._close((run_id, wait.number))
+                if wait.leased and not (current and _same_lease(wait, current)):
+                    self.released.append((run_id, wait.number))
+        count = len(self.announced)
+        for key, wait in waits.items():
+            earlier = before.get(key)
+            if earlier is not wait or moved:
+                if wait.leased and not (earlier and _same_lease(wait, earlier)):
+                    self.leased.append((run_id, wait.number))
+                if wait.kind == "action":
+                    self.announced.append((run_id, wait))
+                else:
+                    self.opened[run_id, wait.number] = rows_of(run, wait)
+        if len(self.announced) > count + 1:
+            self.announced[count:] = sorted(self.announced[count:], key=lambda e: urgency(e[1]))
 
     def _close(self, key: WaitKey) -> None:
         self.opened.pop(key, None)
         self.closed.append(key)
 
 
-def _still_leased(wait: OpenWait, other: OpenWait | None) -> bool:
-    return other is not None and other.leased and other.number == wait.number
+def _same_lease(wait: OpenWait, other: OpenWait) -> bool:
+    return other.leased and other.number == wait.number

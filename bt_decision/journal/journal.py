@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,9 @@ WAIT_COLUMNS = ", ".join(WaitRow._fields)
 # Before every wait, in the order in which waits are listed.
 START = (-(2**63), 0, "", 0)
 
-_INSERT_STEP = f"INSERT INTO steps ({STEP_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?)"
+_INSERT_STEP = (
+    "INSERT INTO steps (run_id, seq, head, salt, payload, hash) VALUES (?, ?, ?, ?, ?, ?)"
+)
 _INSERT_WAIT = f"INSERT INTO waits ({WAIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _RELEASE_LEASE = "DELETE FROM leases WHERE run_id = ? AND number = ?"
 _RECENT_STEPS = (
@@ -85,25 +88,32 @@ class Journal(ABC):
         self.write(self.statements(commit))
 
     def statements(self, commit: Commit) -> list[Statement]:
-        statements: tuple[Statement, ...] = (
-            ("INSERT INTO flows VALUES (?, ?, ?) ON CONFLICT DO NOTHING", commit.flows),
-            (_INSERT_STEP, commit.steps),
-            ("DELETE FROM waits WHERE run_id = ? AND number = ?", commit.closed),
-            (_INSERT_WAIT, [row for rows in commit.opened.values() for row in rows]),
-            (_RELEASE_LEASE, commit.released),
-            (
-                "INSERT INTO leases VALUES (?, ?, ?)",
-                [(*key, commit.lease_until) for key in commit.leased],
-            ),
-            (
-                "INSERT INTO snapshots VALUES (?, ?) ON CONFLICT DO NOTHING",
-                [*commit.snapshots.items()],
-            ),
-            ("INSERT INTO citations VALUES (?, ?) ON CONFLICT DO NOTHING", commit.citations),
-            ("DELETE FROM claims WHERE claim = ?", commit.unclaimed),
-            ("INSERT INTO claims VALUES (?, ?)", commit.claims),
-        )
-        return [statement for statement in statements if statement[1]]
+        statements: list[Statement] = []
+        if commit.flows:
+            statements.append(
+                ("INSERT INTO flows VALUES (?, ?, ?) ON CONFLICT DO NOTHING", commit.flows)
+            )
+        statements.append((_INSERT_STEP, [step[:-1] for step in commit.steps]))
+        if commit.closed:
+            statements.append(("DELETE FROM waits WHERE run_id = ? AND number = ?", commit.closed))
+        if commit.opened:
+            statements.append((_INSERT_WAIT, [*chain.from_iterable(commit.opened.values())]))
+        if commit.released:
+            statements.append((_RELEASE_LEASE, commit.released))
+        if commit.leased:
+            until = (commit.lease_until,)
+            statements.append(
+                ("INSERT INTO leases VALUES (?, ?, ?)", [key + until for key in commit.leased])
+            )
+        if commit.snapshots:
+            keep = "INSERT INTO {} VALUES (?, ?) ON CONFLICT DO NOTHING"
+            statements.append((keep.format("snapshots"), [*commit.snapshots.items()]))
+            statements.append((keep.format("citations"), commit.citations))
+        if commit.unclaimed:
+            statements.append(("DELETE FROM claims WHERE claim = ?", commit.unclaimed))
+        if commit.claims:
+            statements.append(("INSERT INTO claims VALUES (?, ?)", commit.claims))
+        return statements
 
     def recent_steps(self, run_id: str) -> list[Step]:
         """Enough of a run's last steps to restore it, oldest first. Empty for an unknown run."""

@@ -8,7 +8,7 @@ from importlib.resources import files
 from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
-from threading import RLock
+from threading import Lock
 
 from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
@@ -25,7 +25,7 @@ class SQLiteJournal(Journal):
     def __init__(self, store: str | PathLike[str], *, create: bool = True) -> None:
         self.folder = None if fspath(store) == ":memory:" else Path(store).absolute()
         self.path = self.folder / FILE_NAME if self.folder else None
-        self._lock = RLock()
+        self._lock = Lock()
         try:
             if self.path and not self.path.exists():
                 if not create:
@@ -48,6 +48,7 @@ class SQLiteJournal(Journal):
 
     def _prepare(self) -> None:
         is_new = self._is_new()
+        self.read("PRAGMA page_size = 8192")
         deadline = time.monotonic() + BUSY_SECONDS
         while True:  # SQLite does not wait its turn for this one statement.
             try:
@@ -131,7 +132,7 @@ class SQLiteJournal(Journal):
 
 
 def _execute_many(db: sqlite3.Connection, statement: str, rows: Sequence[Row]) -> None:
-    """sqlite3 takes the GIL back after each statement, so rows share statements where they can."""
+    """Rows share statements where they can, which is quicker than executemany."""
     if not (parts := joinable(statement)):
         db.executemany(statement, rows)
         return
