@@ -63,10 +63,10 @@ class Inbox(Store):
             own = [row for row in journal.waits_of(run_id) if wait_order(row) > tuple(start)]
             sources = [iter([row for row in own if not audiences or row.audience in audiences])]
         elif audiences:
-            sources = [journal.waits("audience", name, start, page) for name in audiences]
+            sources = [journal.waits(name, start, page) for name in audiences]
         else:
             sources = [
-                journal.waits("kind", name, start, page) for name in ([kind] if kind else KINDS)
+                journal.waits(f"kind:{name}", start, page) for name in ([kind] if kind else KINDS)
             ]
         for _, same in groupby(merge(*sources, key=wait_order), key=wait_order):
             row = next(same)

@@ -52,7 +52,7 @@ class Operations(Store):
 
     def errors(self, limit: int | None = None) -> list[Run]:
         """The runs in error, oldest first."""
-        rows = islice(self._journal.waits("kind", "error"), count(limit))
+        rows = islice(self._journal.waits("kind:error"), count(limit))
         return [self.get(row.run_id) for row in rows]
 
     def sweep(self, *, stop: Callable[[], bool] = lambda: False) -> list[str]:
@@ -96,5 +96,5 @@ def servable(runner: Runner, prefix: str) -> Iterator[WaitKey]:
 
 
 def offered(runner: Runner, audience: str) -> Iterator[WaitKey]:
-    rows = runner.journal.waits("audience", audience, page=16)
+    rows = runner.journal.waits(audience, page=16)
     return runner.journal.reserving((row.run_id, row.number) for row in rows)

@@ -11,7 +11,7 @@ ANYONE = "anyone"
 
 
 class WaitRow(NamedTuple):
-    """A wait has one row for each audience. `lead` marks the first, so that it is listed once."""
+    """A wait has a row for each audience. The first, marked `lead`, is for its kind."""
 
     run_id: str
     number: int
@@ -41,13 +41,15 @@ def rows_of(run: RunState, wait: OpenWait) -> list[WaitRow]:
             wait.opened,
             None if position else wait.wake,
         )
-        for position, audience in enumerate(_audiences(run, wait))
+        for position, audience in enumerate([f"kind:{wait.kind}", *_audiences(run, wait)])
     ]
 
 
 def error_row(run: RunState) -> WaitRow:
     """A run in error is listed under the number 0, which no wait has."""
-    return WaitRow(run.id, 0, "error", 1, "error", run.program.version, NEVER, run.started, None)
+    return WaitRow(
+        run.id, 0, "kind:error", 1, "error", run.program.version, NEVER, run.started, None
+    )
 
 
 def all_rows(run: RunState) -> list[WaitRow]:
@@ -68,4 +70,4 @@ def _audiences(run: RunState, wait: OpenWait) -> list[str]:
     if wait.kind == "task" and not wait.leased:
         worker = node.calls.get("worker")
         return [f"task:{worker.id}" if worker else f"queue:{node.spec.queue or node.name}"]
-    return [wait.kind]
+    return []

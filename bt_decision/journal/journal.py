@@ -158,17 +158,14 @@ class Journal(ABC):
         rows = self.read("SELECT holder FROM claims WHERE claim = ?", (claim,))
         return rows[0][0] if rows else None
 
-    def waits(
-        self, column: str, value: str, after: Row = START, page: int = PAGE
-    ) -> Iterator[WaitRow]:
-        """The waits of one `kind` or for one `audience`, by deadline and then by age."""
-        lead = "AND lead = 1" if column == "kind" else ""
+    def waits(self, audience: str, after: Row = START, page: int = PAGE) -> Iterator[WaitRow]:
+        """The waits for one audience, such as "role:officer" or "kind:task", by deadline."""
         query = (
-            f"SELECT {WAIT_COLUMNS} FROM waits WHERE {column} = ? {lead} "
+            f"SELECT {WAIT_COLUMNS} FROM waits WHERE audience = ? "
             "AND (due, opened, run_id, number) > (?, ?, ?, ?) "
             "ORDER BY due, opened, run_id, number LIMIT ?"
         )
-        while rows := [WaitRow(*row) for row in self.read(query, (value, *after, page))]:
+        while rows := [WaitRow(*row) for row in self.read(query, (audience, *after, page))]:
             yield from rows
             if len(rows) < page:
                 return

@@ -45,7 +45,6 @@ CREATE TABLE waits (
     PRIMARY KEY (run_id, number, audience)
 );
 CREATE INDEX waits_by_audience ON waits (audience, due, opened, run_id, number);
-CREATE INDEX waits_by_kind ON waits (kind, due, opened, run_id, number) WHERE lead = 1;
 CREATE INDEX waits_by_wake ON waits (wake, run_id, number) WHERE wake IS NOT NULL;
 
 CREATE TABLE leases (

@@ -18,6 +18,13 @@ FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
 _APPLICATION_ID = int.from_bytes(b"btdj")
 _ROWS_AT_ONCE = 200
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    # Always, since an erasure could not reach what had been deleted without it.
+    "secure_delete = ON",
+    "wal_autocheckpoint = 2000",
+)
 _TAKEN = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
 
 
@@ -48,7 +55,6 @@ class SQLiteJournal(Journal):
 
     def _prepare(self) -> None:
         is_new = self._is_new()
-        self.read("PRAGMA page_size = 8192")
         deadline = time.monotonic() + BUSY_SECONDS
         while True:  # SQLite does not wait its turn for this one statement.
             try:
@@ -58,8 +64,7 @@ class SQLiteJournal(Journal):
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        # secure_delete: erasure could not reach copies that a page split had left behind.
-        for pragma in ("synchronous = FULL", "secure_delete = ON", "fullfsync = ON"):
+        for pragma in _PRAGMAS:
             self.read(f"PRAGMA {pragma}")
         if is_new:
             schema = files(__package__).joinpath("sqlite.sql").read_text("utf-8")

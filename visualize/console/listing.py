@@ -93,7 +93,7 @@ def errors(sight: Sight, after: str | None) -> Page[Run]:
     if after:
         started, run_id = _parts(after, 1)
         start = NEVER, to_micros(started), run_id, 0
-    rows = list(islice(sight.engine._journal.waits("kind", "error", start, PAGE + 1), PAGE + 1))
+    rows = list(islice(sight.engine._journal.waits("kind:error", start, PAGE + 1), PAGE + 1))
     items = [sight.run(row.run_id) for row in rows[:PAGE]]
     return Page(items, _cursor(items[-1].id, items[-1].started_at) if rows[PAGE:] else None)
 
