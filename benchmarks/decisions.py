@@ -7,6 +7,7 @@ imports are done before the clock starts, except for `btd run`, which is timed a
 import argparse
 import asyncio
 import csv
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -14,6 +15,8 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from benchmarks import workload
 from benchmarks.loan import flow
@@ -23,6 +26,7 @@ from bt_decision import AsyncEngine, Engine, Run
 
 PEERS = {"Burr": "burr", "LangGraph": "langgraph", "DBOS": "dbos"}
 WARM_UP = workload.cases(20, "mixed", seed=1)
+COMPLETED = "select count(*) from runs where status = 'completed'"
 
 
 def require_right(results: Sequence[Any], cases: Sequence[Case]) -> None:
@@ -49,20 +53,31 @@ def warmed_up(store: Path | str) -> Engine:
     engine = Engine(store, flow)
     for case in WARM_UP:
         decide(engine, case)
-    require_caught_up(engine, len(WARM_UP))
+    engine.sql(COMPLETED)
     return engine
 
 
-def require_caught_up(engine: Engine, runs: int) -> None:
-    if engine.sql("select count(*) from runs where status = 'completed'").fetchall() != [(runs,)]:
-        raise SystemExit("The ledger lacks some runs.")
+def close_caught_up(engine: Engine, store: Path | str) -> None:
+    if not isinstance(store, Path):  # On PostgreSQL, a ledger catches up only when it is asked.
+        engine.sql(COMPLETED)
+    engine.close()
+
+
+def require_in_ledger(store: Path | str, runs: int) -> None:
+    """Reads the file as it was left. An Engine would catch it up first, off the clock."""
+    folder = store if isinstance(store, Path) else Path(os.environ["BTD_LEDGERS"])
+    newest = max(folder.rglob("ledger.duckdb"), key=os.path.getmtime)
+    with duckdb.connect(newest, read_only=True) as db:
+        if db.execute(COMPLETED).fetchall() != [(runs,)]:
+            raise SystemExit("The ledger lacks some runs.")
 
 
 def one_call_each(cases: list[Case], store: Path | str) -> tuple[int, float]:
     engine = warmed_up(store)
-    with Stopwatch() as watch, engine:
+    with Stopwatch() as watch:
         results = [decide(engine, case).blackboard["final"] for case in cases]
-        require_caught_up(engine, len(WARM_UP) + len(cases))
+        close_caught_up(engine, store)
+    require_in_ledger(store, len(WARM_UP) + len(cases))
     require_right(results, cases)
     return len(cases), watch.seconds
 
@@ -81,15 +96,17 @@ def from_asyncio(cases: list[Case], store: Path, at_once: int = 32) -> tuple[int
     warmed_up(store).close()
     with Stopwatch() as watch:
         runs = asyncio.run(main())
+    require_in_ledger(store, len(WARM_UP) + len(cases))
     require_right([run.blackboard["final"] for run in runs], cases)
     return len(cases), watch.seconds
 
 
-def in_batches(cases: list[Case], store: Path) -> tuple[int, float]:
+def in_batches(cases: list[Case], store: Path | str) -> tuple[int, float]:
     engine = warmed_up(store)
-    with Stopwatch() as watch, engine:
+    with Stopwatch() as watch:
         runs = engine.start_many(flow, cases, id_field="id")
-        require_caught_up(engine, len(WARM_UP) + len(cases))
+        close_caught_up(engine, store)
+    require_in_ledger(store, len(WARM_UP) + len(cases))
     require_right([run.blackboard["final"] for run in runs], cases)
     return len(cases), watch.seconds
 
@@ -103,6 +120,7 @@ def from_a_file(cases: list[Case], folder: Path) -> tuple[int, float]:
     command += [str(folder / "cases.csv"), "--id", "id", "--store", str(folder / "store")]
     with Stopwatch() as watch:
         subprocess.run(command, check=True, capture_output=True)
+    require_in_ledger(folder / "store", len(cases))
     with Engine(folder / "store") as engine:
         outcomes = engine.sql("select outcome from runs order by run_id").fetchall()
     if outcomes != [(workload.decision(case),) for case in cases]:
