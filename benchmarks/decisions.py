@@ -135,7 +135,7 @@ def measure(n: int, rounds: int, peers: Sequence[str]) -> list[list[str]]:
         "one call each": partial(one_call_each, straight),
         "suspend and resume": partial(one_call_each, gated),
         "asyncio": partial(from_asyncio, straight),
-        "start_many": partial(in_batches, many[: 10 * n]),
+        "start_many": partial(in_batches, many),
         "btd run": partial(from_a_file, many),
     }
     for name in peers:

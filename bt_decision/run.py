@@ -101,7 +101,7 @@ class Run:
     completes; `proposed` is the outcome so far.
     """
 
-    __slots__ = ("_held", "_state")
+    __slots__ = ("_held", "_program", "_state")
 
     def __init__(self, state: RunState) -> None:
         # As bytes: the state may move on, and a million runs should weigh little.
@@ -112,13 +112,13 @@ class Run:
             state.id,
             state.status,
             state.outcome,
-            state.program,
             state.now,
             state.seq,
             state.hash,
             content,
             snapshots,
         )
+        self._program = state.program  # Apart, so that the garbage collector can skip the tuple.
         self._state: RunState | None = None
 
     @property
@@ -141,8 +141,8 @@ class Run:
     def state(self) -> RunState:
         """The core's view of it, for explanations and diagrams. It is for reading only."""
         if self._state is None:
-            run_id, status, outcome, program, now, seq, chain, content, snapshots = self._held
-            state = RunState(run_id, program, None, now)  # type: ignore[arg-type]
+            run_id, status, outcome, now, seq, chain, content, snapshots = self._held
+            state = RunState(run_id, self._program, None, now)  # type: ignore[arg-type]
             state.status, state.outcome, state.seq, state.hash = status, outcome, seq, chain
             record.load_whole(state, content)
             if snapshots:

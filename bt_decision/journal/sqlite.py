@@ -142,6 +142,10 @@ def _execute_many(db: sqlite3.Connection, statement: str, rows: Sequence[Row]) -
         db.executemany(statement, rows)
         return
     before, row, after = parts
+    # A failure rolls back the transaction, so SQLite need keep no way to undo one statement.
+    before = before.replace("INSERT INTO", "INSERT OR FAIL INTO")
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
-        db.execute(before + ",".join([row] * len(some)) + after, list(chain.from_iterable(some)))
+        # sqlite3 searches for an adapter for each bytes object, but not for a bytearray.
+        values = [bytearray(v) if type(v) is bytes else v for v in chain.from_iterable(some)]
+        db.execute(before + ",".join([row] * len(some)) + after, values)
