@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -15,6 +16,7 @@ from py_trees.behaviour import Behaviour
 from py_trees.decorators import FailureIsSuccess, Repeat
 from pydantic import BaseModel
 
+from benchmarks import decisions, workload
 from benchmarks.timing import Stopwatch, show
 from bt_decision import Engine, Flow
 from bt_decision.nodes import (
@@ -107,6 +109,12 @@ def microseconds(work: Callable[[Engine, int], int], n: int) -> float:
     return watch.seconds / units * 1e6
 
 
+def microseconds_a_row(rows: int) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        _, seconds = decisions.from_a_file(workload.cases(rows, "straight"), Path(folder))
+    return seconds / rows * 1e6
+
+
 def start_up() -> list[list[str]]:
     rows = []
     for label, args in (
@@ -128,10 +136,14 @@ def start_up() -> list[list[str]]:
 
 
 def main() -> None:
+    timers = {
+        name: (unit, n, partial(microseconds, work)) for name, (unit, n, work) in SHAPES.items()
+    }
+    timers["btd run on a CSV file"] = "row", 1_000_000, microseconds_a_row
     rows = []
-    for name, (unit, n, work) in SHAPES.items():
-        small, large = microseconds(work, n // 10), microseconds(work, n)
-        rows.append([name, f"{n:,}", f"{large:,.1f} µs a {unit}", f"{large / small:.1f}×"])
+    for name, (unit, n, timer) in timers.items():
+        small, large = timer(n // 10), timer(n)
+        rows.append([name, f"{n:,}", f"{large:,.1f} µs per {unit}", f"{large / small:.1f}×"])
     show("Shapes", ("Shape", "Size", "Cost", "Against a tenth of the size"), rows)
     show("Start-up", ("Command", "Time"), start_up())
 
