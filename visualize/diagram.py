@@ -6,7 +6,6 @@ from functools import cached_property
 from os import PathLike
 from pathlib import Path
 
-from bt_decision.analysis.simulation.wording import counted
 from bt_decision.core.program import Program
 from bt_decision.errors import InvalidInput
 from bt_decision.flow import Flow
@@ -28,6 +27,7 @@ from bt_decision.visualize.standing import (
     turning_points,
 )
 from bt_decision.visualize.traffic import Traffic, busiest, check_traffic, traffic_standing
+from bt_decision.words import counted
 
 Names = str | Iterable[str]
 _MOST_NOTES = 6

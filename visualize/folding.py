@@ -6,10 +6,10 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
-from bt_decision.analysis.simulation.wording import counted
 from bt_decision.visualize.kinds import ROW
 from bt_decision.visualize.outline import Box, Outline, walk
 from bt_decision.visualize.settings import Line
+from bt_decision.words import counted
 
 # A flow of up to so many nodes is drawn whole. A larger one is folded to about two pages.
 MOST_UNFOLDED, _FOLDED_BOXES = 60, 32

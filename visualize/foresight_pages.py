@@ -7,9 +7,10 @@ from bt_decision.analysis.explanation import wording
 from bt_decision.analysis.simulation.report import Figures, Summary
 from bt_decision.analysis.simulation.scanning import ScanReport
 from bt_decision.analysis.simulation.what_if import WhatIfReport
-from bt_decision.analysis.simulation.wording import amount, counted, span
+from bt_decision.analysis.simulation.wording import amount, span
 from bt_decision.visualize import charts, page
 from bt_decision.visualize.diagram import draw
+from bt_decision.words import counted
 
 
 def simulation(report: Figures) -> tuple[str, str]:

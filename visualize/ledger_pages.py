@@ -7,10 +7,10 @@ from html import escape
 from typing import Any, NamedTuple
 
 from bt_decision.analysis.explanation.wording import instant
-from bt_decision.analysis.simulation.wording import counted
 from bt_decision.ledger import Report
 from bt_decision.ledger.result import Result
 from bt_decision.visualize import charts, page
+from bt_decision.words import counted
 
 _Rows = Sequence[dict[str, Any]]
 _WEEK = timedelta(weeks=1)

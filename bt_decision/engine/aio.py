@@ -13,8 +13,8 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 from bt_decision.calling import CALLER_LOOP, MAX_THREADS
 from bt_decision.core.times import Duration
 from bt_decision.engine.engine import Engine
-from bt_decision.errors import StoreError
 from bt_decision.flow import Flow
+from bt_decision.journal.journal import closed_engine
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class AsyncEngine:
     async def call(self, work: Callable[[Engine], T]) -> T:
         """Run any function of the Engine off the loop."""
         if self._closed:
-            raise StoreError("This Engine is closed. Open another on the same store.")
+            raise closed_engine()
         loop, context = asyncio.get_running_loop(), copy_context()
         context.run(CALLER_LOOP.set, loop)
         future = loop.run_in_executor(self._threads, context.run, lambda: work(self._opened()))

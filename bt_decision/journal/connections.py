@@ -13,6 +13,7 @@ from psycopg import sql
 from psycopg.conninfo import conninfo_to_dict
 
 from bt_decision.errors import StoreError
+from bt_decision.journal.journal import closed_engine
 
 DEFAULT_SCHEMA = "bt_decision"
 MAX_CONNECTIONS = 8
@@ -91,7 +92,7 @@ class Connections:
             if time.monotonic() >= deadline:
                 raise StoreError(f"Cannot connect to {problem}")
             time.sleep(0.1)
-        raise StoreError("This Engine is closed. Open another on the same store.")
+        raise closed_engine()
 
     @contextmanager
     def borrow(self) -> Iterator[Connection]:

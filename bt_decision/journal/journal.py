@@ -229,6 +229,10 @@ def joinable(statement: str) -> tuple[str, str, str] | None:
     return None
 
 
+def closed_engine() -> StoreError:
+    return StoreError("This Engine is closed. Open another on the same store.")
+
+
 def newer_format(where: object, version: int) -> StoreError:
     return StoreError(
         f"{where} has format {version}, and this version of bt_decision reads up to {FORMAT}. "

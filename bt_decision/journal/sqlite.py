@@ -12,7 +12,15 @@ from threading import Lock
 
 from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
-from bt_decision.journal.journal import Journal, Moved, Row, Statement, joinable, newer_format
+from bt_decision.journal.journal import (
+    Journal,
+    Moved,
+    Row,
+    Statement,
+    closed_engine,
+    joinable,
+    newer_format,
+)
 
 FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
@@ -132,7 +140,7 @@ class SQLiteJournal(Journal):
                 "acknowledged before this is safe: free some space and repeat the call."
             )
         if "closed database" in str(error):
-            return StoreError("This Engine is closed. Open another on the same store.")
+            return closed_engine()
         return StoreError(f"{where} cannot be used: {error}.")
 
 

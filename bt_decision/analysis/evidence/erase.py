@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from bt_decision.analysis.evidence.report import counted
 from bt_decision.core.record import read_head, read_payload
 from bt_decision.core.state import FINISHED, RunState
 from bt_decision.core.step import step
@@ -11,6 +10,7 @@ from bt_decision.core.values import Fields
 from bt_decision.errors import Conflict
 from bt_decision.journal import Commit, Journal, Moved, erasure
 from bt_decision.journal.journal import PAGE
+from bt_decision.words import counted
 
 Load = Callable[[str], RunState]
 

@@ -10,7 +10,6 @@ import msgspec
 from bt_decision.analysis.evidence.chain import MALFORMED, Altered
 from bt_decision.analysis.evidence.history import History
 from bt_decision.analysis.evidence.recorded import RecordedWorld, Unrecorded
-from bt_decision.analysis.evidence.report import counted
 from bt_decision.core import events, record
 from bt_decision.core.program import Program
 from bt_decision.core.record import Head, Step, read_head, read_payload
@@ -18,6 +17,7 @@ from bt_decision.core.state import RunState
 from bt_decision.core.step import step
 from bt_decision.core.values import decode
 from bt_decision.errors import BTError, StoreError
+from bt_decision.words import counted
 
 
 @dataclass(frozen=True)

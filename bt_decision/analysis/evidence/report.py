@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from bt_decision.words import counted
+
 LISTED = 100
 
 
@@ -62,7 +64,3 @@ class Verification:
             at_least = "at least " if len(self.findings) == LISTED else ""
             others.append(f"  And {at_least}{more} more.")
         return [f"Not verified. {self.first}", *others, f"Read {size}.", *self.notes]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -8,13 +8,14 @@ from bt_decision.analysis.evidence.chain import MALFORMED, Altered, is_named
 from bt_decision.analysis.evidence.contents import Contents
 from bt_decision.analysis.evidence.merkle import Anchor
 from bt_decision.analysis.evidence.replay import replay
-from bt_decision.analysis.evidence.report import LISTED, Finding, Verification, counted
+from bt_decision.analysis.evidence.report import LISTED, Finding, Verification
 from bt_decision.analysis.evidence.runs import RunChecker
 from bt_decision.analysis.evidence.tree import StepTree, sealed_size
 from bt_decision.core.values import decode
 from bt_decision.journal import Journal
 from bt_decision.journal.integrity import index_damage
 from bt_decision.journal.journal import PAGE
+from bt_decision.words import counted
 
 _NO_ANCHOR = (
     "Completeness was not checked: without an anchor, a store that has lost its latest steps, or "

@@ -7,10 +7,11 @@ from typing import Any
 
 from bt_decision.analysis.simulation.costs import Costs
 from bt_decision.analysis.simulation.tally import TESTING, Spread, Tally
-from bt_decision.analysis.simulation.wording import Shown, amount, counted, line, span, table
+from bt_decision.analysis.simulation.wording import Shown, amount, line, span, table
 from bt_decision.core.times import MICROSECOND, to_datetime
 from bt_decision.core.values import Fields
 from bt_decision.flow import Flow
+from bt_decision.words import counted
 
 _LISTED = 10
 

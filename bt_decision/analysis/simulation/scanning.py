@@ -13,11 +13,12 @@ from bt_decision.analysis.simulation.playing import Stage, start_micros
 from bt_decision.analysis.simulation.report import Figures
 from bt_decision.analysis.simulation.simulator import Simulator
 from bt_decision.analysis.simulation.tally import Tally
-from bt_decision.analysis.simulation.wording import Shown, counted, line, table
+from bt_decision.analysis.simulation.wording import Shown, line, table
 from bt_decision.core.times import Duration
 from bt_decision.core.values import Fields
 from bt_decision.errors import InvalidInput
 from bt_decision.flow import Flow
+from bt_decision.words import counted
 
 MOST_VALUES = 1000
 

@@ -11,11 +11,12 @@ from bt_decision.analysis.simulation.playing import Stage
 from bt_decision.analysis.simulation.report import Figures, Summary
 from bt_decision.analysis.simulation.rerun import Rerun
 from bt_decision.analysis.simulation.tally import Tally
-from bt_decision.analysis.simulation.wording import Shown, counted, line, table
+from bt_decision.analysis.simulation.wording import Shown, line, table
 from bt_decision.core.effects import is_notice
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields
 from bt_decision.run import public_wait
+from bt_decision.words import counted
 
 _LISTED = 20
 

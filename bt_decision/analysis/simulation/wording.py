@@ -21,10 +21,6 @@ def line(text: object) -> str:
     return "".join(c if c.isprintable() or c in "\u3000\xa0" else ascii(c)[1:-1] for c in str(text))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def amount(number: float | None) -> str:
     return "" if number is None else f"{number:,.2f}".removesuffix(".00")
 

@@ -7,7 +7,8 @@ import typer
 
 from bt_decision.cli.app import Exit, FlowArgument, JsonOption, app
 from bt_decision.cli.loading import SetOption, load_flow
-from bt_decision.cli.output import count, print_json, print_text
+from bt_decision.cli.output import print_json, print_text
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision.analysis.proof import Counterexample, Proof
@@ -36,7 +37,7 @@ def check(
     else:
         for part in (*proofs, *(f"{one}\n" for one in findings)):
             print_text(part)
-        print_text(f"{count(len(findings), 'finding')}.")
+        print_text(f"{counted(len(findings), 'finding')}.")
     if findings:
         raise typer.Exit(Exit.FINDINGS)
 

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
-from bt_decision.cli.output import count, print_json, print_text, progress
+from bt_decision.cli.output import print_json, print_text, progress
+from bt_decision.words import counted
 
 
 @app.command()
@@ -22,4 +23,4 @@ def copy(
     if json:
         print_json({"steps": steps})
     else:
-        print_text(f"Copied {count(steps, 'step')}. From now on, decide in the new store only.")
+        print_text(f"Copied {counted(steps, 'step')}. From now on, decide in the new store only.")

@@ -10,9 +10,10 @@ from bt_decision import trees
 from bt_decision.cli.app import JsonOption, app
 from bt_decision.cli.commands.console import serve_demo
 from bt_decision.cli.loading import open_engine
-from bt_decision.cli.output import count, print_json, print_table, print_text, progress, safe
+from bt_decision.cli.output import print_json, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command, print_waits, run_data, standing
 from bt_decision.errors import InvalidInput
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision import Engine, Run, Wait
@@ -56,7 +57,7 @@ def demo(
     if store and (store == ":memory:" or is_url(store)):
         raise InvalidInput("The demo keeps its store and its diagram in a folder. Name one.")
     folder = store or mkdtemp(prefix="btd-demo-")
-    with progress(f"Playing {count(cases, 'case')}"):
+    with progress(f"Playing {counted(cases, 'case')}"):
         recent = fill_store(tree, folder, cases, seed)
     with open_engine(folder, [tree.flow]) as engine:
         decisions = engine.sql(_DECISIONS).dicts()
@@ -120,12 +121,14 @@ def _narrate(tree: ModuleType, tour: dict[str, Any]) -> None:
     name, store, run, waits = tour["tree"], tour["store"], tour["run"], tour["waits"]
     print_text(_about(tree))
     print_text(
-        f"\n== Decisions on {count(tour['cases'], 'generated case')}. Most came weeks ago, "
+        f"\n== Decisions on {counted(tour['cases'], 'generated case')}. Most came weeks ago, "
         "and the demo has played their people.\n"
     )
     _print_rows(tour["decisions"])
     if waits:
-        print_text(f"\n== The inbox: {count(len(waits), 'open wait')}, on disk and in no process\n")
+        print_text(
+            f"\n== The inbox: {counted(len(waits), 'open wait')}, on disk and in no process\n"
+        )
         print_waits(waits[:_SHOWN])
     if answered := tour["answered"]:
         print_text("\n== An answer, after the store was closed and opened again\n")

@@ -15,8 +15,9 @@ from bt_decision.cli.app import (
     whole_ids,
 )
 from bt_decision.cli.loading import open_engine
-from bt_decision.cli.output import count, print_json, print_text, safe
+from bt_decision.cli.output import print_json, print_text, safe
 from bt_decision.errors import InvalidInput
+from bt_decision.words import counted
 
 AnchorOption = Annotated[
     str | None, typer.Option("--anchor", metavar="ANCHOR", help="One that btd anchor printed.")
@@ -99,7 +100,7 @@ def receipt(
     issued.save(out)
     if json:
         return print_json({"file": str(out), "run_id": issued.run_id, "anchor": issued.anchor})
-    steps = count(len(issued.steps), "step")
+    steps = counted(len(issued.steps), "step")
     return print_text(f"Wrote {safe(out)}: {steps}, under the anchor {issued.anchor}")
 
 

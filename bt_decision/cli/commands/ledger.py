@@ -10,16 +10,9 @@ import typer
 from bt_decision.cli import loading
 from bt_decision.cli.app import DEFAULT_STORE, Exit, JsonOption, StoreOption, app
 from bt_decision.cli.loading import assignments, open_engine
-from bt_decision.cli.output import (
-    count,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
-    progress,
-    safe,
-)
+from bt_decision.cli.output import print_json, print_note, print_table, print_text, progress, safe
 from bt_decision.errors import ErasedRun, InvalidInput
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision.cases import CaseFile
@@ -175,7 +168,7 @@ def _require_outcomes(found: Counter[str], outcomes: list[str], column: str) -> 
     """A value without a meaning suggests that the others have been misread too."""
     unknown = [(label, rows) for label, rows in found.most_common() if label not in outcomes]
     if unknown:
-        listed = ", ".join(f'"{label:.40}" ({count(rows, "row")})' for label, rows in unknown[:5])
+        listed = ", ".join(f'"{label:.40}" ({counted(rows, "row")})' for label, rows in unknown[:5])
         raise InvalidInput(
             f'Nothing was labelled. The column "{column}" gives {listed}, and the outcomes are: '
             f"{', '.join(outcomes) or 'none'}. Say which would have been right for each value with "
@@ -194,7 +187,7 @@ def _print_labelled(done: "Labelled", bad_rows: list[str], json: bool) -> None:
         for problem in problems[:_PROBLEMS_SHOWN]:
             print_note(safe(problem))
         others = f"{done.unchanged:,} unchanged, {erased:,} erased, {len(problems):,} refused"
-        print_text(f"{count(done.changed, 'label')} recorded, {others}.")
+        print_text(f"{counted(done.changed, 'label')} recorded, {others}.")
     if problems:
         raise typer.Exit(Exit.FINDINGS)
 
@@ -232,7 +225,7 @@ def backup(
     if json:
         print_json({"folder": str(folder), "steps": steps})
     else:
-        print_text(safe(f"Copied {count(steps, 'step')} to {folder}."))
+        print_text(safe(f"Copied {counted(steps, 'step')} to {folder}."))
 
 
 @app.command()
@@ -244,4 +237,4 @@ def rebuild(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> Non
     if json:
         print_json({"runs": runs})
     else:
-        print_text(f"Rebuilt the ledger: {count(runs, 'run')}.")
+        print_text(f"Rebuilt the ledger: {counted(runs, 'run')}.")

@@ -16,16 +16,9 @@ from bt_decision.cli.app import (
     app,
 )
 from bt_decision.cli.loading import open_engine
-from bt_decision.cli.output import (
-    count,
-    moment,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
-    safe,
-)
+from bt_decision.cli.output import moment, print_json, print_note, print_table, print_text, safe
 from bt_decision.errors import InvalidInput
+from bt_decision.words import counted
 
 NameArgument = Annotated[str | None, typer.Argument(help="Only the flow with this name.")]
 
@@ -107,7 +100,7 @@ def log(
         author = f" by {safe(version.by)}" if version.by else ""
         print_text(
             f"{safe(version.flow)} {version.version[:8]}{author}, first used "
-            f"{moment(version.first_used)}, {count(version.runs, 'run')}"
+            f"{moment(version.first_used)}, {counted(version.runs, 'run')}"
         )
         for part, text in version.reason.items():
             print_text(f"  {part}: {safe(text)}")
@@ -136,7 +129,7 @@ def search(
     elif not hits:
         print_text("Nothing holds all of those words.")
     for hit in () if as_json else hits:
-        others = f" and {count(hit.runs - 1, 'other run')}" if hit.runs and hit.runs > 1 else ""
+        others = f" and {counted(hit.runs - 1, 'other run')}" if hit.runs and hit.runs > 1 else ""
         where = "/".join(filter(None, (hit.flow, hit.node)))
         print_text(safe(f"{hit.what}  {where}  {hit.source}{others}  {moment(hit.at)}"))
         print_text(f"  {safe(hit.text)}")

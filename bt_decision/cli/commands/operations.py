@@ -23,7 +23,6 @@ from bt_decision.cli.app import (
 from bt_decision.cli.commands.waits import LeaseOption, engine_for
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import (
-    count,
     logging_to_stderr,
     moment,
     print_json,
@@ -46,6 +45,7 @@ from bt_decision.cli.reports import (
 )
 from bt_decision.cli.stopping import clean_stop
 from bt_decision.errors import Conflict
+from bt_decision.words import counted
 
 
 @app.command()
@@ -86,7 +86,7 @@ def worker(
             print_note(safe(f"Worker {working.name} has started, with {code}."))
             if flows and (stranded := len(engine.stranded())):
                 listing = stranded_command(store, flows)
-                print_note(f"It lacks code that {count(stranded, 'run')} may need: {listing}")
+                print_note(f"It lacks code that {counted(stranded, 'run')} may need: {listing}")
             working.run(until_idle=once)
     if as_json:
         stopped_by = "signal" if stop.requested else "idle"
@@ -94,7 +94,7 @@ def worker(
     else:
         why = "has stopped" if stop.requested else "has nothing more to do"
         left = ", ".join(f"{n:,} {status}" for status, n in sorted(moves.items()))
-        made = f"It made {count(moves.total(), 'move')}{left and ': '}{left}."
+        made = f"It made {counted(moves.total(), 'move')}{left and ': '}{left}."
         print_text(safe(f"Worker {working.name} {why}. {made}"))
 
 
@@ -115,7 +115,7 @@ def sweep(
         if as_json:
             print_json([run_data(engine.get(run_id)) for run_id in moved])
         else:
-            print_text(f"{count(len(moved), 'run')} moved.")
+            print_text(f"{counted(len(moved), 'run')} moved.")
             if moved:
                 print_runs(map(engine.get, moved[:PAGE]))
             if len(moved) > PAGE:
@@ -178,7 +178,9 @@ def retry(
     if as_json:
         print_json([run_data(run) for run in runs])
     else:
-        print_text(f"{count(len(runs) - len(stopped), 'run')} went on; {len(stopped):,} in error.")
+        print_text(
+            f"{counted(len(runs) - len(stopped), 'run')} went on; {len(stopped):,} in error."
+        )
         if stopped:
             print_runs(stopped[:PAGE])
     if any(wait.kind == "code" for run in runs for wait in run.waits):

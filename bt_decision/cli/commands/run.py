@@ -18,17 +18,10 @@ from bt_decision.cli.app import (
     TracebackOption,
     app,
 )
-from bt_decision.cli.output import (
-    count,
-    print_json,
-    print_note,
-    print_table,
-    print_text,
-    progress,
-    safe,
-)
+from bt_decision.cli.output import print_json, print_note, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command
 from bt_decision.cli.stopping import clean_stop
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision import Flow
@@ -164,7 +157,7 @@ def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Pa
     parts += [f"{kept:,} already decided or under way"] if kept else []
     parts += [f"{tally.erased:,} already decided and since erased"] if tally.erased else []
     parts += [f"{tally.bad:,} bad"] if tally.bad else []
-    rows = count(tally.runs + tally.bad, "row")
+    rows = counted(tally.runs + tally.bad, "row")
     print_text(safe(f"{rows} through {flow.name} {flow.version[:8]}: {', '.join(parts)}."))
     if tally.runs:
         print_text()
@@ -181,19 +174,19 @@ def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Pa
 
 def _print_next_steps(tally: "Tally", source: str, store: str) -> None:
     if errors := tally.having("error"):
-        print_note(f"{count(errors, 'run')} in error: {command(store, 'errors')}")
+        print_note(f"{counted(errors, 'run')} in error: {command(store, 'errors')}")
     if tally.on_other_versions:
         print_note(
-            f"{count(tally.on_other_versions, 'run')} began on another version of the flow, and "
+            f"{counted(tally.on_other_versions, 'run')} began on another version of the flow, and "
             "kept it. To decide afresh, use another --store; to move waiting runs, `btd migrate`."
         )
     if tally.unattended:
         sweep = command(store, "sweep", "--flow", source)
         print_note(
-            f"{count(tally.unattended, 'run')} left part-way by another process. If that has "
+            f"{counted(tally.unattended, 'run')} left part-way by another process. If that has "
             f"stopped, its work can be taken over once its lease has lapsed: {sweep}"
         )
     if waiting := tally.having("waiting"):
-        print_note(f"{count(waiting, 'run')} waiting: {command(store, 'inbox')}")
+        print_note(f"{counted(waiting, 'run')} waiting: {command(store, 'inbox')}")
     if not tally.is_whole:
         print_note("Stopped before the end of the file. The same command goes on from here.")

@@ -17,7 +17,8 @@ from bt_decision.cli.app import (
     StoreOption,
     app,
 )
-from bt_decision.cli.output import count, print_json, print_note, print_text, progress, safe
+from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision.analysis.simulation.virtual import Ending
@@ -161,7 +162,7 @@ def simulate(
             report = simulation.simulate(flow, cases, keep=False, **settings)
     _show(report, as_json, html, {"bad_rows": rows.bad})
     if rows.bad:
-        print_note(f"Left out: {count(rows.bad, 'bad row')}.")
+        print_note(f"Left out: {counted(rows.bad, 'bad row')}.")
     if not scanned and not as_json:
         for wait in report.waits:
             if wait.still_open and wait.kind != "timer" and wait.node not in models:

@@ -25,7 +25,6 @@ from bt_decision.cli.loading import (
     with_changes,
 )
 from bt_decision.cli.output import (
-    count,
     print_json,
     print_table,
     print_text,
@@ -34,6 +33,7 @@ from bt_decision.cli.output import (
     safe,
 )
 from bt_decision.cli.stopping import clean_stop
+from bt_decision.words import counted
 
 if TYPE_CHECKING:
     from bt_decision.engine.versions import Migration
@@ -151,7 +151,7 @@ def migrate(
         if moves:
             print_table(("run", "from", "result"), map(_row, moves))
         verb = "would move" if dry_run else "moved"
-        summary = f"{count(len(moves) - refused, 'run')} {verb} to {target.name} "
+        summary = f"{counted(len(moves) - refused, 'run')} {verb} to {target.name} "
         summary += target.version[:8] + (f"; {refused:,} cannot." if refused else ".")
         print_text(safe(summary + (" Nothing was changed." if dry_run else "")))
     if stop.requested:
