@@ -1,6 +1,7 @@
 """The entries so far, and what must be remembered to word the next."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -103,3 +104,15 @@ class Story:
             if entry.kind in _MAY_STAND:
                 self.in_doubt[entry.path, entry.item].append(entry)
         self.current, self.reached = [], set()
+
+    def reinstate(self, moment: Moment) -> None:
+        """After a restart, a node that goes on without a new result has kept its old one."""
+        doubted = self.in_doubt.get(moment.place)
+        if doubted and (moment.type != "node.waiting" or doubted[0].kind == "answer"):
+            for entry in self.in_doubt.pop(moment.place):
+                entry.superseded = False
+                self.current.append(entry)
+
+
+# Adds what an event of one type has to say.
+Teller = Callable[[Story, Moment], None]

@@ -8,6 +8,8 @@ from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
 
+from bt_decision.core.values import Fields
+
 # A value longer than this is cut short in a line. The JSON form has all of it.
 LONGEST_VALUE = 120
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
@@ -73,6 +75,16 @@ def fields(values: Mapping[str, object]) -> str:
 
 def quoted(words: str) -> str:
     return '"' + words.replace('"', '\\"') + '"'
+
+
+def signed(payload: Fields) -> str:
+    """Who, and in their words why."""
+    reason = payload.get("reason") or payload.get("text")
+    return ": ".join(filter(None, [payload.get("by"), reason and quoted(reason)]))
+
+
+def joined(*parts: str | None) -> str:
+    return "; ".join(filter(None, parts))
 
 
 def shortened(words: str, room: int) -> str:
