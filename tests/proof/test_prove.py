@@ -419,3 +419,11 @@ def test_a_guarantee_that_is_unknown_refuses_the_flow_too(monkeypatch):
 def test_names_cannot_steer_a_terminal():
     loan = flow(Condition("a\x1b[2J\nb", "urgent"), pay(), HumanGate("review"))
     assert "a\\x1b[2J b" in str(prove(loan, "pay", "review"))
+
+
+def test_an_example_of_a_field_that_may_be_a_number_or_a_flag_is_not_told_as_a_flag():
+    class Mixed(BaseModel):
+        level: int | bool
+
+    mixed = Flow("mixed", sequence("s", Condition("high", "level > 5"), Decide("a")), input=Mixed)
+    assert prove(mixed, "a", [], assuming="level > 0").counterexample.facts == ("level = 6",)

@@ -5,16 +5,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from bt_decision.analysis.proof import data_flow
+from bt_decision.analysis.proof.alternatives import Alternatives
 from bt_decision.analysis.proof.budget import DEFAULT_BUDGET, Budget, Undecided
-from bt_decision.analysis.proof.conditions import Alternatives
 from bt_decision.analysis.proof.counterexample import Counterexample, one_line, quoted, tell
 from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
 from bt_decision.analysis.proof.machine import Machine
 from bt_decision.analysis.proof.reach import CLASHES, FAILS, HOLDS, TICKED, UNDECIDED, Reach
-from bt_decision.analysis.proof.search import (
-    Goal,
-    Search,
-)
+from bt_decision.analysis.proof.search import Goal, Search
 from bt_decision.core.node import Node
 from bt_decision.flow import Flow
 

@@ -1,15 +1,16 @@
-"""What an expression's result says about the facts.
+"""Reads an expression as the ways in which it can be true or false.
 
-Each result is a list of alternatives, and an alternative gives some variables a mask each. A part
-that is not a comparison with constants becomes a variable of its own, free to go either way.
+A part that is not a comparison with constants becomes a variable of its own, free to go either way.
 """
 
 import ast
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
+from bt_decision.analysis.proof.alternatives import Alternative, Part, Split, Test, all_of, negated
+from bt_decision.analysis.proof.facts import Facts
 from bt_decision.analysis.proof.variables import (
     ABSENT,
     EQUAL,
@@ -17,7 +18,6 @@ from bt_decision.analysis.proof.variables import (
     LESS,
     PRESENT,
     Order,
-    Presence,
     Value,
     Variable,
     constant_of,
@@ -25,16 +25,11 @@ from bt_decision.analysis.proof.variables import (
 from bt_decision.core.expressions import Expression, Fact
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault
-from bt_decision.core.program import Program
-from bt_decision.core.schema import NEEDS_CLASS
 from bt_decision.core.state import RunState
 
 V = TypeVar("V", bound=Variable)
-Alternative = dict[Variable, int]
-Alternatives = list[Alternative]
 
-# Past these, an expression is one variable, and a list is not looked into.
-_MOST_ALTERNATIVES = 256
+# A longer list is not looked into.
 _MOST_CONSTANTS = 2_000
 _MIRRORED = {ast.Lt: ast.Gt, ast.LtE: ast.GtE, ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _ORDERS = {
@@ -44,161 +39,13 @@ _ORDERS = {
     ast.GtE: EQUAL | GREATER,
     ast.Gt: GREATER,
 }
-_SCALAR_TYPES = ("integer", "number", "boolean", "string", ["string", "number"])
 _UNKNOWN = object()
 
 
-class Split(NamedTuple):
-    """The ways in which an expression is true or false, and whether it can raise instead."""
-
-    true: Alternatives
-    false: Alternatives
-    may_fault: bool
-
-
-# Worked out for one outcome, once the variables have all their constants.
-Part = Callable[[str | None], Split]
-
-
-class _TooWide(Exception):
-    pass
-
-
-def meet(one: Alternative, other: Alternative) -> Alternative | None:
-    both = dict(one)
-    for variable, mask in other.items():
-        both[variable] = both.get(variable, mask) & mask
-        if not both[variable]:
-            return None
-    return both
-
-
-def _product(first: Alternatives, second: Alternatives) -> Alternatives:
-    if len(first) * len(second) > _MOST_ALTERNATIVES:
-        raise _TooWide
-    met = (meet(one, other) for one in first for other in second)
-    return [both for both in met if both is not None]
-
-
-def _negated(part: Part) -> Part:
-    def split(outcome: str | None) -> Split:
-        true, false, may_fault = part(outcome)
-        return Split(false, true, may_fault)
-
-    return split
-
-
-def _all(parts: list[Part]) -> Part:
-    def split(outcome: str | None) -> Split:
-        true: Alternatives = [{}]
-        false: Alternatives = []
-        may_fault = False
-        for part in parts:
-            if true:
-                inner = part(outcome)
-                false += _product(true, inner.false)
-                true, may_fault = _product(true, inner.true), may_fault or inner.may_fault
-        return Split(true, false, may_fault)
-
-    return split
-
-
-class Test:
-    """An expression that is true or false."""
-
-    def __init__(self, expression: Expression, part: Part, whole: Part) -> None:
-        self.expression, self._part, self._whole = expression, part, whole
-        self._splits: dict[str | None, Split] = {}
-
-    def split(self, outcome: str | None) -> Split:
-        outcome = outcome if "outcome" in self.expression.keys else None
-        if outcome not in self._splits:
-            try:
-                self._splits[outcome] = self._part(outcome)
-            except _TooWide:
-                self._splits[outcome] = self._whole(outcome)
-        return self._splits[outcome]
-
-
-class Facts:
-    """The variables of one flow. Read every expression, then `close` before splitting any."""
-
-    def __init__(self, program: Program, trusts_validators: bool) -> None:
-        self.program = program
-        # A validator can return anything, whatever the schema says.
-        self.has_schema = trusts_validators or NEEDS_CLASS not in program.input_schema
-        self.variables: dict[object, Any] = {}
-
-    def read(self, expression: Expression) -> Test:
-        reader = _Reader(self, expression)
-        return Test(expression, reader.test(expression.tree), reader.opaque(expression.tree))
-
-    def close(self) -> None:
-        for variable in self.variables.values():
-            variable.is_lasting &= not any(map(self._is_contested, variable.stored))
-            variable.close()
-
-    def _is_contested(self, key: str) -> bool:
-        """Whether a node that has been cancelled could overwrite another's value."""
-        writers = self.program.writers.get(key, [])
-        return len(writers) > 1 and any(
-            one.kind == "Leaf"
-            or (one.can_wait and any(a.has_alternatives for a in one.ancestors()))
-            for one in writers
-        )
-
-    def stored(self, keys: Iterable[str]) -> frozenset[str]:
-        given = (self.program.inputs, self.program.params, ("outcome", "now", "run_id"))
-        return frozenset(key for key in keys if not any(key in names for names in given))
-
-    def is_required(self, key: str) -> bool:
-        """Whether the fact has a value in every run from its start."""
-        schema, field = self.program.input_schema, self.program.inputs.get(key)
-        if field is None:
-            return not self.stored([key])
-        shape = self.program.shape(key)
-        filled = key in schema.get("required", ()) or field.get("default", field) is not None
-        return self.has_schema and filled and not shape.optional and all(shape.choices)
-
-    def value(self, fact: Fact) -> Value:
-        if (fact.key, fact.path) not in self.variables:
-            program = self.program
-            is_stated = fact.key in program.inputs and self.has_schema
-            choices = program.shape(fact.key).inside(fact.path).choices if is_stated else []
-            value = Value(fact.label, frozenset([fact.key]), self.stored([fact.key]), choices)
-            value.allow(self._defaults(fact) if is_stated else ())
-            value.is_exact = all(map(_stores_any_value, program.writers.get(fact.key, ())))
-            self.variables[fact.key, fact.path] = value
-        found: Value = self.variables[fact.key, fact.path]
-        return found
-
-    def _defaults(self, fact: Fact) -> list[Any]:
-        """pydantic does not validate a default, so one can lie outside its field's range."""
-        if not fact.path:
-            return [self.program.inputs[fact.key].get("default")]
-        owners = self.program.shape(fact.key).inside(fact.path[:-1]).choices
-        return [one.get("properties", {}).get(fact.path[-1], {}).get("default") for one in owners]
-
-    def presence(self, fact: Fact) -> Presence | None:
-        if not fact.path and self.is_required(fact.key):
-            return None
-        fresh = Presence(fact.label, frozenset([fact.key]), self.stored([fact.key]))
-        found: Presence = self.variables.setdefault((fact.key, fact.path, "presence"), fresh)
-        return found
-
-    def can_grow(self, fact: Fact) -> bool:
-        """Whether it is an input that may be an object, to which parts can be added."""
-        if fact.key not in self.program.inputs:
-            return False
-        choices = self.program.shape(fact.key).inside(fact.path).choices
-        return not all(choice.get("type") in (*_SCALAR_TYPES, "array") for choice in choices)
-
-
-def _stores_any_value(writer: Any) -> bool:
-    return bool(writer.calls.keys() & {"fn", "worker"}) or writer.kind in (
-        "AsyncAction",
-        "WaitEvent",
-    )
+def read(expression: Expression, facts: Facts) -> Test:
+    """Adds the variables and constants that it uses to `facts`."""
+    reader = _Reader(facts, expression)
+    return Test(expression, reader.test(expression.tree), reader.opaque(expression.tree))
 
 
 class _Reader:
@@ -246,17 +93,17 @@ class _Reader:
     def test(self, node: ast.expr) -> Part:
         match node:
             case ast.BoolOp(ast.And(), values):
-                return _all([self.test(value) for value in values])
+                return all_of([self.test(value) for value in values])
             case ast.BoolOp(ast.Or(), values):
-                return _negated(_all([_negated(self.test(value)) for value in values]))
+                return negated(all_of([negated(self.test(value)) for value in values]))
             case ast.UnaryOp(ast.Not(), operand):
-                return _negated(self.test(operand))
+                return negated(self.test(operand))
         if self.open_keys(node) <= {"outcome"}:
             return self.known(node)
         if not isinstance(node, ast.Compare):
             return self.truth(node)
         sides = [node.left, *node.comparators]
-        return _all([self.compare(sides[n], op, sides[n + 1]) for n, op in enumerate(node.ops)])
+        return all_of([self.compare(sides[n], op, sides[n + 1]) for n, op in enumerate(node.ops)])
 
     def known(self, node: ast.expr) -> Part:
         result = self.evaluator(node, test=True)
@@ -275,7 +122,7 @@ class _Reader:
             return self.known(whole)
         for negative, positive in ((ast.NotEq, ast.Eq), (ast.NotIn, ast.In), (ast.IsNot, ast.Is)):
             if isinstance(op, negative):
-                return _negated(self.compare(left, positive(), right))
+                return negated(self.compare(left, positive(), right))
         if isinstance(op, ast.Is):
             return self.absence(left, whole)
         kind = type(op)

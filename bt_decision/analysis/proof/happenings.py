@@ -3,6 +3,7 @@
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from bt_decision.analysis.proof.alternatives import Alternatives
 from bt_decision.core.node import Node
 
 
@@ -43,7 +44,7 @@ class Happening(NamedTuple):
 class Verdict(NamedTuple):
     text: str
     holds: bool
-    alternatives: Any
+    alternatives: Alternatives
 
 
 class Remark(NamedTuple):

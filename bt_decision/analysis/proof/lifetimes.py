@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bt_decision.analysis.proof.conditions import Alternatives
+from bt_decision.analysis.proof.alternatives import Alternatives
 from bt_decision.analysis.proof.happenings import Happening, Kind
 from bt_decision.analysis.proof.variables import ABSENT, PRESENT, Presence, Variable
 
@@ -17,9 +17,9 @@ CHANGING = (Kind.STORED, Kind.UNSETTLED, Kind.CORRECTED, Kind.RESTED, Kind.AWAIT
 def settled_after(settled: Settled, happening: Happening) -> Settled:
     match happening.kind:
         case Kind.STORED:
-            return settled | happening.detail  # type: ignore[no-any-return]
+            return settled.union(happening.detail)
         case Kind.UNSETTLED:
-            return settled - happening.detail  # type: ignore[no-any-return]
+            return settled.difference(happening.detail)
         case Kind.ACTED:
             return settled | {ACTED}
         case Kind.CORRECTED:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from bt_decision.analysis.proof import open_ended, steering
 from bt_decision.analysis.proof.budget import Budget, Undecided
-from bt_decision.analysis.proof.conditions import Facts
+from bt_decision.analysis.proof.facts import Facts
 from bt_decision.analysis.proof.happenings import Happening, Kind
 from bt_decision.analysis.proof.model import Model, may_undo, remake, trial_of
 from bt_decision.analysis.proof.trial import Choices, Pause, Trial

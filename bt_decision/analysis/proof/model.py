@@ -5,11 +5,13 @@ that do work are replaced by a choice among all that they could reply, on any ti
 allow more than a real run can do, and must never allow less.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from bt_decision.analysis.proof.conditions import Facts, Test
+from bt_decision.analysis.proof import conditions
+from bt_decision.analysis.proof.alternatives import Test
+from bt_decision.analysis.proof.facts import Facts
 from bt_decision.analysis.proof.happenings import Kind, Verdict
 from bt_decision.analysis.proof.trial import Pause, Trial
 from bt_decision.core.expressions import Expression
@@ -17,6 +19,7 @@ from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault, Missing
 from bt_decision.core.node import RUNNING, SUCCESS, Node, Renewal, Reply
 from bt_decision.core.values import Fields
+from bt_decision.nodes import HumanGate
 
 ANYONE = {"by": "a person", "roles": []}
 # These go straight back to their running child when a paused tick resumes. Others have more to do.
@@ -31,6 +34,18 @@ def trial_of(frame: Frame) -> Trial:
 
 def remake(node: Node, **parts: Any) -> None:
     vars(node).update(parts)
+
+
+def refusals_of(gate: HumanGate) -> list[str]:
+    """The options that end the tree."""
+    spec = gate.spec
+    return [option for option in spec.options if option not in (*spec.passing, *spec.ask_again)]
+
+
+def failing_boundaries(nodes: Iterable[Node]) -> list[Node]:
+    """Those whose `then` can fail, and so end the run."""
+    thens = ((node, node.spec.then) for node in nodes if node.kind == "Boundary")
+    return [node for node, then in thens if then is not None and then.may_fail()]
 
 
 def may_undo(node: Node) -> bool:
@@ -63,7 +78,7 @@ class Model:
 
     def prepare(self) -> None:
         for expression in self.node.expressions:
-            test = self.facts.read(expression)
+            test = conditions.read(expression, self.facts)
             self.tests.append(test)
             choose = partial(self.evaluate, test, self._awaitable(expression))
             if vars(self.node).get("evaluate") is expression.evaluate:

@@ -5,7 +5,15 @@ from functools import partial
 from typing import Any
 
 from bt_decision.analysis.proof.happenings import Kind
-from bt_decision.analysis.proof.model import ANYONE, Model, may_undo, remake, trial_of
+from bt_decision.analysis.proof.model import (
+    ANYONE,
+    Model,
+    failing_boundaries,
+    may_undo,
+    refusals_of,
+    remake,
+    trial_of,
+)
 from bt_decision.analysis.proof.trial import Trial
 from bt_decision.core import outcome
 from bt_decision.core.frame import Frame
@@ -37,14 +45,13 @@ class Items(Model):
                 spec = one.spec
                 passing = spec.passing if one.passing_decides else ()
                 self.decisions += [(one, {"outcome": o, "by": [ANYONE["by"]]}) for o in passing]
-                refusals = [o for o in spec.options if o not in (*spec.passing, *spec.ask_again)]
-                self.ends += [(one, o) for o in refusals + [spec.on_expiry] * bool(spec.deadline)]
+                expiry = [spec.on_expiry] if spec.deadline else []
+                self.ends += [(one, option) for option in refusals_of(one) + expiry]
             else:
                 self.decisions += [(one, {"outcome": decided}) for decided in one.outcomes()]
         if self.decisions and any(may_undo(one) for one in inside if one.branches):
             self.decisions.append((node, None))
-        thens = ((one, one.spec.then) for one in inside if one.kind == "Boundary")
-        self.failures = [one for one, then in thens if then is not None and then.may_fail()]
+        self.failures = failing_boundaries(inside)
         self.may_fail = node.spec.child.may_fail()
 
     def advance(self, frame: Frame) -> Reply:

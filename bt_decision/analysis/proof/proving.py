@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
+from bt_decision.analysis.proof import conditions
+from bt_decision.analysis.proof.alternatives import Alternatives, Test
 from bt_decision.analysis.proof.budget import DEFAULT_BUDGET, Budget, Undecided
-from bt_decision.analysis.proof.conditions import Alternatives, Test
 from bt_decision.analysis.proof.counterexample import Counterexample, one_line, quoted, tell
 from bt_decision.analysis.proof.happenings import Kind
 from bt_decision.analysis.proof.machine import Machine
@@ -148,7 +149,7 @@ class _Claim:
                     raise FlowError(f'nothing produces the outcome "{min(unknown)}".')
             except FlowError as error:
                 raise InvalidInput(f'Flow "{program.name}", assuming: {error}') from None
-            self.assuming = machine.facts.read(expression)
+            self.assuming = conditions.read(expression, machine.facts)
 
     def __str__(self) -> str:
         when = f" when {self.assuming.expression.text}" if self.assuming else ""

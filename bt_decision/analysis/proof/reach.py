@@ -10,8 +10,8 @@ from functools import cached_property
 from heapq import heappop, heappush
 
 from bt_decision.analysis.proof import solver
+from bt_decision.analysis.proof.alternatives import Alternative, meet
 from bt_decision.analysis.proof.budget import Budget, Undecided
-from bt_decision.analysis.proof.conditions import Alternative, meet
 from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
 from bt_decision.analysis.proof.lifetimes import (
     ACTED,

@@ -13,8 +13,8 @@ from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from bt_decision.analysis.proof import solver
+from bt_decision.analysis.proof.alternatives import Alternative, Alternatives, meet
 from bt_decision.analysis.proof.budget import Undecided
-from bt_decision.analysis.proof.conditions import Alternative, Alternatives, meet
 from bt_decision.analysis.proof.happenings import Happening, Kind, Verdict
 from bt_decision.analysis.proof.lifetimes import (
     ACTED,

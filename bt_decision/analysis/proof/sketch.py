@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from bt_decision.analysis.proof.budget import Budget
 from bt_decision.analysis.proof.happenings import Kind
 from bt_decision.analysis.proof.machine import MODELS, PLAIN_PARENTS, Machine, is_plain
-from bt_decision.analysis.proof.model import ANYONE, trial_of
+from bt_decision.analysis.proof.model import ANYONE, failing_boundaries, refusals_of, trial_of
 from bt_decision.analysis.proof.trial import Trial
 from bt_decision.analysis.proof.work import Work
 from bt_decision.core import outcome, ticking
@@ -56,15 +56,12 @@ class Blur(Work):
         self.refusals: dict[Answer, Node] = {}
         for gate in (member for member in members if isinstance(member, HumanGate)):
             spec = gate.spec
-            for option in spec.options:
-                if option not in (*spec.passing, *spec.ask_again):
-                    self.refusals[Answer(option)] = gate
-                elif option in spec.passing and gate.passing_decides:
-                    self.passing[Answer(option)] = gate
+            self.refusals |= {Answer(option): gate for option in refusals_of(gate)}
+            if gate.passing_decides:
+                self.passing |= {Answer(option): gate for option in spec.passing}
             if spec.deadline:
                 self.refusals[Answer(spec.on_expiry, is_expiry=True)] = gate
-        thens = (m for m in members if m.kind == "Boundary" and m.spec.then is not None)
-        failing = [boundary for boundary in thens if boundary.spec.then.may_fail()]
+        failing = failing_boundaries(members)
         coded = [member.calls["fn"] for member in members if "fn" in member.calls]
         self.replies = [SUCCESS, RUNNING, None, *self.refusals, *failing[:1], *coded[:1]]
 

@@ -100,6 +100,7 @@ class Value(Variable):
         self.kinds: set[str] = set() if choices else set(_EVERY_KIND)
         self.members: set[Constant] = set()
         self.ranges: list[tuple[str, Fields]] = []
+        self.is_boolean = bool(choices) and all(one.get("type") == "boolean" for one in choices)
         for choice in choices:
             self._admit(choice)
 
@@ -118,9 +119,6 @@ class Value(Variable):
             bounds = {name: constant_of(choice.get(name)) for name in _BOUNDS}
             self.ranges.append((kind, {name: b for name, b in bounds.items() if b is not None}))
             self.constants.update(self.ranges[-1][1].values())
-        self.is_boolean = kind == "boolean"
-
-    is_boolean = False
 
     def allow(self, values: Iterable[Any]) -> None:
         for value in values:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from bt_decision.analysis.proof.conditions import Facts
+from bt_decision.analysis.proof.facts import Facts
 from bt_decision.analysis.proof.happenings import Kind
 from bt_decision.analysis.proof.model import Model, trial_of
 from bt_decision.analysis.proof.trial import Trial
