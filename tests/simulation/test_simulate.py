@@ -395,3 +395,15 @@ def test_a_deadline_and_a_flow_without_code_are_simulated():
     bare = Flow.from_json(lending().to_json())
     assert simulate(bare, LARGE).counts == {}
     assert simulate(bare, LARGE, {"risk": 0.1, "review": "approve"}).counts == {"approve": 400}
+
+
+@pytest.mark.parametrize("reply", [["a line"] * 2_000, lambda: "x" * 2_000 * 50])
+def test_a_large_reply_reaches_a_signal_on_a_known_path(reply):
+    size = Signal("size", lambda report: len(report))
+    flow = of(AsyncAction("report", "bureau"), size, either("size >= 2_000"))
+    report = simulate(flow, LARGE, {"report": reply})
+    assert (report.errors, set(report.outcomes)) == (
+        {},
+        {simulate(flow, LARGE[:1], {"report": reply}).outcomes[0]},
+    )
+    assert report.stepped < 100

@@ -47,14 +47,16 @@ class Shortcut:
         # How many cases took the full step.
         self.stepped = 0
         self._misses = self._compiled_size = 0
+        self._snapshots: dict[str, Frozen] = {}
         self._decide: Decide = self._unaided
 
     def run(self, batch: Batch) -> Sequence[Ending]:
         root = self.root
         if root.size > self._compiled_size and self._misses * _FORKS_PER_MISS >= root.size:
             self._decide, self._misses, self._compiled_size = self._compile(), 0, root.size
-        # It holds the large values of this batch alone.
+        # It holds the large values of the known paths, and of this batch alone.
         self._scratch = RunState("", self.stage.flow.program, None, self.stage.start)  # type: ignore[arg-type]
+        self._scratch.snapshots.update(self._snapshots)
         self._frame = Frame(self._scratch)
         return list(map(self._decide, batch.cases, batch.ids, batch.labels or repeat(None)))
 
@@ -93,6 +95,7 @@ class Shortcut:
         self.stepped += 1
         if run.is_lesson:
             self._misses += 1
+            self._snapshots |= run.snapshots
             self.root.learn(run.probes, ending if run.is_tracing else None, [*run.shifts.values()])
         return ending
 

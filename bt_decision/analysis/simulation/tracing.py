@@ -20,8 +20,8 @@ from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault, Missing
 from bt_decision.core.node import Node
-from bt_decision.core.state import OpenWait
-from bt_decision.core.values import PLAIN, Fields, Frozen
+from bt_decision.core.state import OpenWait, cited_snapshots
+from bt_decision.core.values import PLAIN, Fields, Frozen, encode
 from bt_decision.flow import Flow
 from bt_decision.nodes.decorators import StockDecorator
 
@@ -119,6 +119,8 @@ class TracedRun(ModelRun):
         self.is_tracing = self.is_lesson = trace
         self.probes: list[tuple[Probe, Any]] = []
         self.shifts: dict[int, Shift] = {}
+        # The large replies that the probes cite, which must outlive this run.
+        self.snapshots: dict[str, Frozen] = {}
         self._count = 0
         self._signals: dict[str, Told] = {}
         self._asked_at: dict[Call, Place] = {}
@@ -146,6 +148,8 @@ class TracedRun(ModelRun):
                 sources[key] = self._signals[key]
             elif all(writer.kind in _REPLYING for writer in writers):
                 sources[key] = Fixed(run.board[key])
+                for snapshot in cited_snapshots(encode(run.board[key])):
+                    self.snapshots[snapshot] = run.snapshot(snapshot)
             else:
                 self.is_tracing = False
         return Place(

@@ -194,7 +194,10 @@ class Writer:
         for name in probe.args.keys() & function.spec.parameters.keys():
             value = self._value(keys[name], probe.place)
             if not self._is_plain(keys[name], value, probe.place, plain):
-                value = f"{value} if type({value}) in PLAIN else thaw({value})"
+                # Before the `try`, so that only the function's own exceptions count as its faults.
+                thawed = f"a{len(arguments)}"
+                say(f"{thawed} = {value} if type({value}) in PLAIN else thaw({value})")
+                value = thawed
             arguments.append(f"{name}={value}")
         declared = None if call.node.spec.finding else getattr(function, "value_type", Any)
         kind = declared.__name__ if isinstance(declared, type) and declared in PLAIN else None
