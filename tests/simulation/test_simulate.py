@@ -407,3 +407,37 @@ def test_a_large_reply_reaches_a_signal_on_a_known_path(reply):
         {simulate(flow, LARGE[:1], {"report": reply}).outcomes[0]},
     )
     assert report.stepped < 100
+
+
+def test_percentiles_keep_their_digits_below_a_minute():
+    flow = of(AsyncAction("lookup", "bureau"), Decide("done"))
+    for delay, millis in (("250ms", 250), ("1.5s", 1_500)):
+        times = simulate(flow, amounts(1), {"lookup": Service(delay=delay)}).duration
+        assert times.median == times.p90 == timedelta(milliseconds=millis)
+
+
+def test_costs_name_labels_as_the_cases_do():
+    Truth = Enum("Truth", {"GOOD": "approve", "BAD": "reject"})
+    costs = {("approve", Truth.BAD): 5}
+    assert simulate(lending(), amounts(1, 2), labels=list(Truth), costs=costs).cost == 5
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        ({"flow": "lending"}, "is not a Flow"),
+        ({"values": 0.5}, "takes a list"),
+        ({"labels": 3}, "labels must be"),
+        ({"costs": [5]}, "costs maps"),
+        ({"costs": {("approve", "reject"): float("nan")}}, "costs maps"),
+    ],
+)
+def test_a_scan_says_which_argument_is_wrong(wrong, said):
+    given = {"flow": lending(), "cases": amounts(1), "param": "reject_at", "values": [0.5]}
+    with pytest.raises(InvalidInput, match=said):
+        scan(**given | wrong)
+
+
+def test_a_scan_of_no_cases_suggests_nothing():
+    report = scan(lending(), [], "reject_at", [0.5], max_reviews=10)
+    assert report.suggestion is None and "there are no cases" in str(report)

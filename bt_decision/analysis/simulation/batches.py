@@ -43,7 +43,7 @@ def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]
             f"cases must be a list or an iterator of cases, not {cases!r:.60}. "
             "bt_decision.cases.read_cases reads a file."
         )
-    if isinstance(labels, Mapping):
+    if isinstance(labels, Mapping) or not isinstance(labels, Iterable | None):
         raise InvalidInput("labels must be the name of a field, or a list in the cases' order.")
     first = 0
     listed = None if labels is None or isinstance(labels, str) else iter(labels)

@@ -36,6 +36,11 @@ def start_micros(start: datetime | None) -> int:
     return to_micros(start or datetime.combine(datetime.now(UTC), time(), UTC))
 
 
+def require_flow(flow: object) -> None:
+    if not isinstance(flow, Flow):
+        raise InvalidInput(f"{flow!r:.80} is not a Flow.")
+
+
 class Stage:
     """What the runs of one simulation share."""
 
@@ -49,8 +54,7 @@ class Stage:
         sweep: Duration = "1h",
         assume_silence: bool = False,
     ) -> None:
-        if not isinstance(flow, Flow):
-            raise InvalidInput(f"{flow!r:.80} is not a Flow.")
+        require_flow(flow)
         self.flow, self.seed, self.start = flow, seed, start
         self.end = None if until is None else start + duration_micros(until)
         self.sweep, self.assume_silence = max(duration_micros(sweep), 1), assume_silence

@@ -9,7 +9,7 @@ from typing import Any
 from bt_decision.analysis.simulation.batches import Labels, batches
 from bt_decision.analysis.simulation.costs import Costs, CostTable
 from bt_decision.analysis.simulation.models import is_amount
-from bt_decision.analysis.simulation.playing import Stage, start_micros
+from bt_decision.analysis.simulation.playing import Stage, require_flow, start_micros
 from bt_decision.analysis.simulation.report import Figures
 from bt_decision.analysis.simulation.simulator import Simulator
 from bt_decision.analysis.simulation.tally import Tally
@@ -43,7 +43,8 @@ class ScanRow:
 def variants(flow: Flow, param: str, values: Iterable[Any], limit: float | None) -> list[Flow]:
     if limit is not None and not is_amount(limit):
         raise InvalidInput(f"max_reviews must be a count or a share below 1, not {limit!r:.40}.")
-    listed = [] if isinstance(values, str) else list(islice(values, MOST_VALUES + 1))
+    is_list = isinstance(values, Iterable) and not isinstance(values, str)
+    listed = list(islice(values, MOST_VALUES + 1)) if is_list else []
     if not 0 < len(listed) <= MOST_VALUES:
         raise InvalidInput(f"A scan takes a list of 1 to {MOST_VALUES:,} values.")
     return [flow.with_params(**{param: value}) for value in listed]
@@ -85,7 +86,7 @@ class ScanReport(Shown):
         ]
         limit = self.max_reviews
         allowed = [row for row in self.rows if limit is None or row.reviews <= limit]
-        can_judge = self.labelled or limit is not None
+        can_judge = self.cases and (self.labelled or limit is not None)
         self.best = min(allowed, key=self._demerit, default=None) if can_judge else None
         self.suggestion = None if self.best is None else self.best.value
 
@@ -101,6 +102,8 @@ class ScanReport(Shown):
     def advice(self) -> str:
         best, limit = self.best, self.max_reviews
         within = "" if limit is None else f" within {counted(int(limit), 'review')}"
+        if not self.cases:
+            return "No value is suggested: there are no cases."
         if best is None and limit is None:
             return "No value is suggested: there are no labels and no limit on reviews."
         if best is None:
@@ -158,9 +161,12 @@ def scan(
     assume_silence: bool = False,
 ) -> ScanReport:
     """Simulate the cases at each value of a param, with the same draws. They are read once."""
+    require_flow(flow)
     prices, begun = Costs(flow.outcomes, costs, review_cost), start_micros(start)
     flows = variants(flow, param, values, max_reviews)
-    stages = (Stage(one, respond, seed, begun, until, "1h", assume_silence) for one in flows)
+    stages = (
+        Stage(one, respond, seed, begun, until, assume_silence=assume_silence) for one in flows
+    )
     work = [(Simulator(stage), Tally()) for stage in stages]
     for batch in batches(cases, id_field, labels):
         for simulator, tally in work:

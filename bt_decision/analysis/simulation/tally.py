@@ -26,10 +26,10 @@ class Spread:
 
     def add(self, micros: int, count: int) -> None:
         seconds = micros // 1_000_000
-        unit = 10 ** max(0, len(str(seconds)) - 3)
+        unit = 10 ** max(0, len(str(micros)) - 3)
         # Whole minutes stay as they are up to a week, so that a fixed delay is reported exactly.
         is_round = micros % 60_000_000 == 0 and (seconds < 604_800 or seconds % 3600 == 0)
-        self.buckets[micros if is_round else seconds // unit * unit * 1_000_000] += count
+        self.buckets[micros if is_round else micros // unit * unit] += count
         self.total += micros * count
         self.longest = max(self.longest, micros)
 
