@@ -1,11 +1,11 @@
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from enum import Enum
 from typing import Literal
 from uuid import UUID
 
 import pytest
-from pydantic import AwareDatetime, BaseModel, Field
+from pydantic import AwareDatetime, BaseModel, Field, FutureDate, create_model
 
 from bt_decision import simulate
 from bt_decision.analysis.simulation import generate_cases
@@ -88,3 +88,28 @@ def test_a_field_that_cannot_be_made_up_is_named_and_can_be_fixed():
     with pytest.raises(InvalidInput, match=r"iban.*fixed="):
         generate_cases(flow)
     assert len(generate_cases(flow, 3, fixed={"iban": "DE" + "0" * 20})) == 3
+
+
+@pytest.mark.parametrize(
+    ("kind", "field", "when"),
+    [
+        (float, Field(gt=0, lt=0.01), "x * 2 > 0.01"),
+        (Decimal, Field(ge=0.001, le=0.005), "x * 2 > 0.006"),
+        (date, Field(), "x < date('9999-12-31')"),
+        (date, Field(), "x > date('0001-01-01')"),
+        (datetime, Field(), "date(x) < date('9999-12-31')"),
+    ],
+)
+def test_narrow_ranges_and_the_ends_of_the_calendar_get_cases_on_both_sides(kind, field, when):
+    policy = selector("policy", Rule("rule", when, "yes"), Decide("no"))
+    flow = of(policy, input=create_model("Case", x=(kind, field)))
+    assert set(simulate(flow, generate_cases(flow)).outcomes) == {"yes", "no"}
+
+
+def test_examples_stand_in_for_dates_and_numbers_that_cannot_be_made_up():
+    class Booking(BaseModel):
+        day: FutureDate = Field(examples=[date(2999, 1, 1)])
+
+    flow = of(Decide("book"), input=Booking)
+    cases = generate_cases(flow, 3, start=datetime(2000, 1, 1, tzinfo=UTC))
+    assert [Booking(**case).day for case in cases] == [date(2999, 1, 1)] * 3

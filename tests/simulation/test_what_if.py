@@ -1,5 +1,6 @@
 import csv
 from collections import Counter
+from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -242,6 +243,21 @@ def test_why_not_changes_nested_fields_flags_and_text(engine):
     engine.start(flow, {"buyer": {"age": 16, "country": "NO"}, "vouched": False, "note": ""}, "A")
     changes = [(change.key, change.to) for change in engine.why_not("A").changes]
     assert changes == [("buyer.age", 18), ("buyer.country", "JP"), ("vouched", True)]
+
+
+def test_why_not_moves_a_fraction_in_fractions_when_it_holds_a_whole_number(engine):
+    class Offer(BaseModel):
+        discount: float = 0
+        fee: Decimal = 0
+
+    def share(discount: float) -> float:
+        return 1
+
+    rule = Rule("dear", "discount > 0.25 or fee > 0.5 or share < 0.75", "refuse")
+    flow = of(Signal("share", share), selector("policy", rule, Decide("sell")), input=Offer)
+    engine.start(flow, {}, "A")
+    changes = {change.key: change.to for change in engine.why_not("A").changes}
+    assert changes == {"discount": 0.26, "fee": Decimal("0.51"), "share": 0.74}
 
 
 def test_german_credit_what_if_and_scan_match_plain_python(german_credit, engine):

@@ -1,6 +1,6 @@
 """Cases made from a flow's input model, with values on both sides of each threshold."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain, islice
@@ -136,7 +136,7 @@ class _Generator:
         address = (fact.key, *fact.path)
         choices = self.stage.flow.program.shape(fact.key).inside(fact.path).choices or [{}]
         others = [self.sampler.value(choices[0], address) for _ in range(20)]
-        scale = scale_of(others[0], choices[0], self.hints.get(address, ()))
+        scale = scale_of(self.sampler.example(choices[0]), choices[0], self.hints.get(address, ()))
         if scale and (steps := scale.around(threshold.values)):
             return [scale.value_at(step) for step in steps]
         if isinstance(others[0], list):
@@ -163,7 +163,9 @@ class _Generator:
             near = far if side is False else near
         return [sides[False], sides[True]]
 
-    def _narrow(self, near: Fields, far: Fields, name: str, holds: Any) -> list[Fields]:
+    def _narrow(
+        self, near: Fields, far: Fields, name: str, holds: Callable[[Fields], bool]
+    ) -> list[Fields]:
         choices = self.stage.flow.program.shape(name).choices or [{}]
         scale = scale_of(near[name], choices[0], [far[name]])
         if scale is None or type(near[name]) is not type(far[name]):

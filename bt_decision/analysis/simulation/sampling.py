@@ -14,6 +14,7 @@ from bt_decision.core.values import Fields
 _DEEPEST = 4
 _ABSENT_SHARE = 0.1
 _HINTED_SHARE = 0.25
+_ANY: Fields = {"type": "integer"}
 
 
 class Sampler:
@@ -44,10 +45,12 @@ class Sampler:
         kind = schema.get("type")
         if listed := schema.get("enum") or ([schema["const"]] if "const" in schema else None):
             return random.choice(listed)
-        if (example := self._example(schema)) is not None:
+        if (example := self.example(schema)) is not None:
+            if (given := outer.get("examples")) and self._coin():
+                return random.choice(given)
             return self._ordered(example, schema, at)
         if kind == "boolean":
-            return random.random() < 0.5
+            return self._coin()
         if kind == "object":
             inner = {a[len(at)] for a in self.hints if a[: len(at)] == at and len(a) > len(at)}
             values = schema.get("additionalProperties")
@@ -61,7 +64,8 @@ class Sampler:
             return random.choice(known)
         return self._text(schema, at)
 
-    def _example(self, schema: Fields) -> Any:
+    def example(self, schema: Fields) -> Any:
+        """A value of the schema's type, if that type is ordered."""
         aware = self.now if schema.get("x-aware") else self.now.replace(tzinfo=None)
         by_format = {"decimal": Decimal(0), "date": self.now.date(), "date-time": aware}
         by_format |= {"duration": timedelta(days=1)}
@@ -77,7 +81,7 @@ class Sampler:
         scale, marks = self._scales[at, id(schema)]
         if marks and random.random() < _HINTED_SHARE:
             return scale.value_at(random.choice(marks))
-        low, high = self._range(example, scale, marks)
+        low, high = map(scale.clamped, self._range(example, scale, marks))
         return scale.value_at(random.randint(low, high))
 
     def _range(self, example: Any, scale: Scale, marks: list[int]) -> tuple[int, int]:
@@ -122,6 +126,3 @@ class Sampler:
             form or ""
         )
         return text or word.ljust(schema.get("minLength", 0), "x")[: schema.get("maxLength")]
-
-
-_ANY: Fields = {"type": "integer"}

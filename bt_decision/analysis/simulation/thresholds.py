@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -115,6 +116,10 @@ class Scale(NamedTuple):
     def allows(self, step: int) -> bool:
         return (self.low is None or step >= self.low) and (self.high is None or step <= self.high)
 
+    def clamped(self, step: int) -> int:
+        step = step if self.low is None else max(step, self.low)
+        return step if self.high is None else min(step, self.high)
+
     def around(self, values: Iterable[Any]) -> list[int]:
         """The steps at and on both sides of each value that lies on this scale."""
         steps = []
@@ -125,10 +130,12 @@ class Scale(NamedTuple):
 
 
 def scale_of(example: Any, schema: Fields, hints: Iterable[Any] = ()) -> Scale | None:
-    """Fractions have as many places as any of these values has: at least two and at most six."""
+    """Fractions have as many places as these values and the schema's range need: two to six."""
     if isinstance(example, datetime):
         origin = datetime(1970, 1, 1, tzinfo=example.tzinfo and UTC)
-        return Scale(lambda at: _seconds(at, origin), lambda step: origin + timedelta(seconds=step))
+        step_of = partial(_seconds, origin=origin)
+        ends = step_of(date.min), step_of(date.max) + 86_399
+        return Scale(step_of, lambda step: origin + timedelta(seconds=step), *ends)
     if isinstance(example, date):
         return Scale(date.toordinal, date.fromordinal, 1, date.max.toordinal())
     if isinstance(example, timedelta):
@@ -137,9 +144,13 @@ def scale_of(example: Any, schema: Fields, hints: Iterable[Any] = ()) -> Scale |
     if not _is_number(example) or "enum" in schema or "const" in schema:
         return None
     places = max(2, *(_places(number) for number in (example, *hints) if _is_number(number)))
+    places = max(places, _places_within(schema))
+    # pydantic does not convert a default, so a field of fractions can hold a whole number.
+    kind: type = float if schema.get("type") == "number" else type(example)
+    if isinstance(example, Decimal) or schema.get("format") == "decimal":
+        kind = Decimal
     unit = Decimal(1).scaleb(-min(places, schema.get("x-places", _MOST_PLACES)))
-    unit = Decimal(str(schema.get("multipleOf", 1 if type(example) is int else unit)))
-    kind = Decimal if isinstance(example, Decimal) else type(example)
+    unit = Decimal(str(schema.get("multipleOf", 1 if kind is int else unit)))
 
     def steps(number: Any) -> Decimal:
         return Decimal(str(number)) / unit
@@ -166,6 +177,15 @@ def _is_number(value: object) -> bool:
 
 def _places(number: float | Decimal) -> int:
     return -int(Decimal(str(number)).as_tuple().exponent)
+
+
+def _places_within(schema: Fields) -> int:
+    """Enough for ten steps between the schema's bounds."""
+    low = schema.get("minimum", schema.get("exclusiveMinimum"))
+    high = schema.get("maximum", schema.get("exclusiveMaximum"))
+    if low is None or high is None:
+        return 0
+    return 1 - (Decimal(str(high)) - Decimal(str(low))).adjusted()
 
 
 def first_flip(is_past: Callable[[int], bool], near: int, far: int) -> tuple[int, int]:

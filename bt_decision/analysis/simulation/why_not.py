@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass
 from datetime import date, timedelta
+from decimal import Decimal
 from enum import Enum
 from functools import cache, partial
 from typing import Any, Literal, NamedTuple, get_args, get_origin
@@ -31,6 +32,7 @@ from bt_decision.flow import Flow
 _EVEN_STEPS = 16
 _FARTHEST = 10_000  # times the value
 _MOST_PARTS = 200
+_SHARE: Fields = {"minimum": 0, "maximum": 1}
 
 
 @dataclass(frozen=True)
@@ -83,14 +85,8 @@ class WhyNot:
                 (one.key, one.kind, _shown(one.value), _shown(one.to), one.outcome or "", one.node)
                 for one in found
             ]
-            header = (
-                "key",
-                "",
-                "was",
-                "if it were",
-                "outcome" * (found is self.changes),
-                "through",
-            )
+            outcome = "outcome" if found is self.changes else ""
+            header = ("key", "", "was", "if it were", outcome, "through")
             lines += ["", f"{title}:", *table(header, rows, 6)] if rows else []
         if self.untried:
             lines += [
@@ -184,10 +180,8 @@ class _Search:
     def attempt(self, target: _Target, value: Any) -> Rerun:
         key = str(target.address[0])
         change = {key: replaced(self._data(key), target.address[1:], value)}
-        is_input = target.kind == "input"
-        rerun = Rerun(
-            self.stage, self.history, (), *((change, None) if is_input else (None, change))
-        )
+        inputs, signals = (change, None) if target.kind == "input" else (None, change)
+        rerun = Rerun(self.stage, self.history, inputs=inputs, signals=signals)
         rerun.rerun()
         if any(wait.kind == "code" for wait in rerun.run.waits.values()):
             self.untried[target.label] = None
@@ -223,10 +217,9 @@ class _Search:
         return Alternative(target.label, target.kind, value, found, outcome, lacking, name, size)
 
 
-_SHARE: Fields = {"minimum": 0, "maximum": 1}
-
-
 def _schema_of(declared: Any) -> Fields:
+    if declared is float:
+        return {"type": "number"}
     if get_origin(declared) is Literal:
         return {"enum": list(get_args(declared))}
     is_enum = isinstance(declared, type) and issubclass(declared, Enum)
@@ -268,6 +261,8 @@ def _along(
 def _size(value: Any, to: Any) -> float:
     if isinstance(value, date):
         return min(1.0, float(abs(to - value) / timedelta(days=365)))
+    if isinstance(to, Decimal):  # A default may be a float, whatever its field's type.
+        value = Decimal(str(value))
     return float(abs(to - value) / max(abs(value), abs(to)))
 
 
