@@ -7,7 +7,6 @@ from collections.abc import Callable, Coroutine
 from keyword import iskeyword
 from string import Formatter
 from typing import Any, Literal, TypeVar
-from weakref import WeakKeyDictionary
 
 from blake3 import blake3
 from pydantic_core import to_json
@@ -66,14 +65,17 @@ class LanguageModel:
         If `output` has the fields `confidence` or `reasoning`, they are the finding's too.
         """
         keys = _placeholders(prompt)
-        # A client belongs to the event loop on which it was first used.
-        agents: WeakKeyDictionary[asyncio.AbstractEventLoop, Any] = WeakKeyDictionary()
+        # A client belongs to the event loop on which it was first used. Its connections keep that
+        # loop alive, so a weak reference would never let either go.
+        agents: dict[asyncio.AbstractEventLoop, Any] = {}
 
         async def ask(**facts: Any) -> Finding[T]:
             text = prompt.format(**{key: _as_text(value) for key, value in facts.items()})
             loop = asyncio.get_running_loop()
             try:
                 if loop not in agents:
+                    for closed in [other for other in list(agents) if other.is_closed()]:
+                        agents.pop(closed, None)
                     agents[loop] = await asyncio.to_thread(self._new_agent, output, instructions)
                 async with asyncio.timeout(duration_micros(self._timeout) / 1e6):
                     result = await agents[loop].run(text)
@@ -156,7 +158,8 @@ class LanguageModel:
 def _placeholders(prompt: str) -> list[str]:
     try:
         keys = [key for _, key, _, _ in Formatter().parse(prompt) if key is not None]
-    except ValueError:
+        prompt.format_map(dict.fromkeys(keys, ""))  # Values arrive as text, so {x:.2f} cannot work.
+    except (ValueError, LookupError, AttributeError, TypeError):
         keys = [""]
     if not all(key.isidentifier() and not iskeyword(key) for key in keys):
         raise FlowError("A prompt's placeholders are plain names, as {text}. Write a brace as {{.")

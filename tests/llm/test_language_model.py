@@ -1,5 +1,8 @@
+import asyncio
+import gc
 import json
 import logging
+import weakref
 from typing import Literal
 
 import pytest
@@ -9,7 +12,7 @@ from bt_decision import Engine, Flow
 from bt_decision.errors import FlowError
 from bt_decision.llm import LanguageModel
 from bt_decision.nodes import Decide, Finding, Rule, Signal, selector, sequence
-from tests.llm.server import FakeModel
+from tests.llm.server import FakeModel, Handler
 
 KEY = "sk-0123456789abcdef"
 REFUND = '{"kind": "refund", "confidence": 0.9, "reasoning": "asks for money back"}'
@@ -126,3 +129,28 @@ def test_rules_and_a_model_are_interchangeable_behind_one_flow_version():
 def test_a_prompts_placeholders_are_plain_names(prompt):
     with pytest.raises(FlowError, match="plain names"):
         LanguageModel("tiny").agent("a", Intent, prompt)
+
+
+@pytest.mark.parametrize("prompt", ["Is {amount:.2f} much?", "Reply as {kind: refund}"])
+def test_a_placeholder_that_could_never_be_filled_is_refused_at_once(prompt):
+    with pytest.raises(FlowError, match="plain names"):
+        LanguageModel("tiny").agent("classify", str, prompt)
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+def test_an_agent_lets_go_of_event_loops_that_have_closed(monkeypatch):
+    monkeypatch.setattr(Handler, "protocol_version", "HTTP/1.1")  # Connections stay open.
+    loops = weakref.WeakSet()
+
+    async def ask(agent):
+        loops.add(asyncio.get_running_loop())
+        await agent(text="hello")
+
+    with FakeModel(lambda _: REFUND) as server:
+        agent = asking(LanguageModel("tiny", server.url))
+        for _ in range(4):
+            asyncio.run(ask(agent))
+        gc.collect()
+        assert len(loops) == 1
+        del agent
+        gc.collect()
