@@ -1,20 +1,17 @@
 """Values, instants and durations as people read them."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
 
+from bt_decision.analysis.terminal import visible as visible
 from bt_decision.core.values import Fields
 
 # A value longer than this is cut short in a line. The JSON form has all of it.
 LONGEST_VALUE = 120
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
-_JOINERS = "\u200c\u200d"
-_NOT_PLAIN_ASCII = re.compile(r"[^ -~]")
 
 
 def value(item: object, *, exact: bool = False, room: int = LONGEST_VALUE) -> str:
@@ -103,15 +100,3 @@ def duration(span: timedelta) -> str:
             rest = seconds % size // part
             return f"{sign}{seconds // size}{unit}" + (f" {rest:02}{smaller}" if rest else "")
     return f"{sign}{seconds}s"
-
-
-def visible(words: str) -> str:
-    """One line, in which a line break, a terminal escape or a change of direction is spelt out."""
-    return words if words.isprintable() else _NOT_PLAIN_ASCII.sub(_spelt_out, words)
-
-
-def _spelt_out(match: re.Match[str]) -> str:
-    character = match[0]
-    if character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs":
-        return character
-    return character.encode("unicode_escape").decode()

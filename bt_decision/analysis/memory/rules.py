@@ -13,6 +13,8 @@ from bt_decision.flow import Flow
 from bt_decision.ledger import Ledger
 from bt_decision.nodes import Rule
 
+Status = Literal["current", "expiring", "expired"]
+
 
 @dataclass(frozen=True)
 class Feedback:
@@ -35,7 +37,7 @@ class RuleUse:
     how: str | None
     owner: str | None
     valid_until: str | None
-    status: Literal["current", "expiring", "expired"]
+    status: Status
     hits: int
     overrides: int
     last_hit: datetime | None
@@ -50,7 +52,7 @@ def rule_uses(ledger: Ledger, flows: Iterable[Flow], now: int, soon: int) -> lis
     uses = []
     for flow in flows:
         for rule in (node for node in flow.program.nodes if isinstance(node, Rule)):
-            spec, last = rule.spec, rule.last_valid
+            spec = rule.spec
             hits, last_hit, overrides = counts.get((flow.name, rule.name), (0, None, 0))
             uses.append(
                 RuleUse(
@@ -62,11 +64,7 @@ def rule_uses(ledger: Ledger, flows: Iterable[Flow], now: int, soon: int) -> lis
                     how=spec.how,
                     owner=spec.owner,
                     valid_until=spec.valid_until,
-                    status="current"
-                    if last is None or last > now + soon
-                    else "expiring"
-                    if last >= now
-                    else "expired",
+                    status=_status(rule.last_valid, now, soon),
                     hits=hits,
                     overrides=overrides,
                     last_hit=last_hit,
@@ -74,6 +72,12 @@ def rule_uses(ledger: Ledger, flows: Iterable[Flow], now: int, soon: int) -> lis
                 )
             )
     return uses
+
+
+def _status(last_valid: int | None, now: int, soon: int) -> Status:
+    if last_valid is None or last_valid > now + soon:
+        return "current"
+    return "expiring" if last_valid >= now else "expired"
 
 
 def memory_page(uses: Sequence[RuleUse]) -> str:

@@ -8,6 +8,7 @@ from bt_decision.analysis.proof.happenings import Happening, Kind
 from bt_decision.analysis.proof.lifetimes import requirements_of
 from bt_decision.analysis.proof.search import Path
 from bt_decision.analysis.proof.variables import ABSENT, PRESENT
+from bt_decision.analysis.terminal import visible
 from bt_decision.core.node import Node
 
 _CORRECTION = "The engine refuses a correction once an action has relied on the fact."
@@ -47,8 +48,8 @@ class Counterexample:
 
 
 def one_line(text: str) -> str:
-    """Users' text, with nothing in it that could steer a terminal or pass for another line."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in " ".join(text.split()))
+    """An expression may have been written over several lines."""
+    return visible(" ".join(text.split()))
 
 
 def quoted(node: Node) -> str:

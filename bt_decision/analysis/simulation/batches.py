@@ -47,8 +47,8 @@ def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]
         raise InvalidInput("labels must be the name of a field, or a list in the cases' order.")
     first = 0
     listed = None if labels is None or isinstance(labels, str) else iter(labels)
-    for chunk, sample in _chunks(cases):
-        ids: Sequence[object] = range(first, first + sample.size)
+    for chunk, size, has_rows in _chunks(cases):
+        ids: Sequence[object] = range(first, first + size)
         truths = None if listed is None else list(islice(listed, len(ids)))
         if truths is not None and len(truths) < len(ids):
             raise InvalidInput(f"There are more cases than the {first + len(truths):,} labels.")
@@ -56,7 +56,7 @@ def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]
             truths = _column(chunk, labels, first)
         if id_field is not None:
             ids = _column(chunk, id_field, first)
-        if sample.has_rows:
+        if has_rows:
             rows = [_row(row) for row in chunk]
             ids, chunk = ids if id_field else [row.id for row in rows], [row.input for row in rows]
         yield Batch(chunk, ids, truths and list(map(label_text, truths)))
@@ -65,13 +65,14 @@ def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]
         raise InvalidInput(f"There are more labels than the {first:,} cases.")
 
 
-class _Sample(NamedTuple):
+class _Chunk(NamedTuple):
+    cases: Iterable[Any]
     size: int
     # Whether they came from `read_cases` or `Engine.cases`, and carry their own ids.
     has_rows: bool
 
 
-def _chunks(cases: Any) -> Iterator[tuple[Iterable[Any], _Sample]]:
+def _chunks(cases: Any) -> Iterator[_Chunk]:
     if hasattr(cases, "itertuples"):  # Iterating over a data frame gives its column names.
         cases = cases.astype(object).where(cases.notna(), None).to_dict("records")
     first, size, remaining = 0, 16, iter(cases)
@@ -84,7 +85,7 @@ def _chunks(cases: Any) -> Iterator[tuple[Iterable[Any], _Sample]]:
             count = len(head)
         if not count:
             return
-        yield chunk, _Sample(count, not isinstance(head[0], Mapping | BaseModel))
+        yield _Chunk(chunk, count, not isinstance(head[0], Mapping | BaseModel))
         first, size = first + count, min(size + size // 2, LARGEST)
 
 

@@ -132,8 +132,9 @@ def simulate(
             stepped += done.stepped
             outcomes += done.outcomes
             statuses += done.statuses
-            for case_id, ending in done.endings:
-                each(str(case_id), ending)  # type: ignore[misc]
+            if each is not None:
+                for case_id, ending in done.endings:
+                    each(str(case_id), ending)
     report = SimulationReport(flow, tally, prices, seed, stage.start)
     report.outcomes, report.statuses, report.stepped = outcomes, statuses, stepped
     return report

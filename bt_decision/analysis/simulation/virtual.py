@@ -149,9 +149,10 @@ class VirtualRun:
             is_timer = wake is not None and (not agenda or wake <= agenda[0][0])
             at = wake if is_timer or not agenda else agenda[0][0]
             if at is None or (until is not None and at > until) or not self.may_reach(at):
-                return None
+                return
             if len(self.trails) > limits.STEPS_PER_CALL:
-                return self._stop_runaway()
+                self._stop_runaway()
+                return
             self.now = max(self.now, at)
             act, self.rank = None, None
             if not is_timer and not (agenda[0][-1] and due_timer(run, self.now)):
@@ -160,7 +161,6 @@ class VirtualRun:
                 act()
             elif not self.take("time", TIME):
                 self._idle, self._swept = self._idle + 1, self.now
-        return None
 
     def _stop_runaway(self) -> None:
         if self.run.status not in FINISHED:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from importlib import import_module
 
+from bt_decision.analysis.terminal import visible
 from bt_decision.core.times import duration_text
 
 
@@ -17,8 +18,7 @@ class Shown:
 
 
 def line(text: object) -> str:
-    """Users' text, unable to pass for another line of a report or to steer a terminal."""
-    return "".join(c if c.isprintable() or c in "\u3000\xa0" else ascii(c)[1:-1] for c in str(text))
+    return visible(str(text))
 
 
 def amount(number: float | None) -> str:
