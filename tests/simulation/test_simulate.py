@@ -402,10 +402,7 @@ def test_a_large_reply_reaches_a_signal_on_a_known_path(reply):
     size = Signal("size", lambda report: len(report))
     flow = of(AsyncAction("report", "bureau"), size, either("size >= 2_000"))
     report = simulate(flow, LARGE, {"report": reply})
-    assert (report.errors, set(report.outcomes)) == (
-        {},
-        {simulate(flow, LARGE[:1], {"report": reply}).outcomes[0]},
-    )
+    assert (report.errors, report.counts) == ({}, {"yes": len(LARGE)})
     assert report.stepped < 100
 
 

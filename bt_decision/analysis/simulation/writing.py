@@ -190,7 +190,7 @@ class Writer:
             say(f"{told} = stand_in({self._site(probe)})", f"if type({told}) is Failed: break")
             return plain
         keys = {source[0]: source[1] for source in (*call.facts, *call.constants)}
-        arguments = []
+        arguments: list[str] = []
         for name in probe.args.keys() & function.spec.parameters.keys():
             value = self._value(keys[name], probe.place)
             if not self._is_plain(keys[name], value, probe.place, plain):
