@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 PAGE = 50
 LimitOption = Annotated[
     int | None, typer.Option(min=1, help=f"At most this many. A table has {PAGE}, and JSON all.")
+]
+HtmlOption = Annotated[
+    Path | None, typer.Option("--html", help="Also write the report as one HTML file.")
 ]
 Item = TypeVar("Item")
 

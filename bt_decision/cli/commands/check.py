@@ -23,7 +23,7 @@ def check(
     flow: FlowArgument,
     changes: SetOption = None,
     budget: BudgetOption = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Look for dead branches, missing values and paths with no outcome, without running."""
     from bt_decision.analysis import proof
@@ -31,7 +31,7 @@ def check(
     loaded = load_flow(flow, changes)
     findings = proof.check(loaded, budget or proof.DEFAULT_BUDGET)
     proofs = list(proof.prove_all(loaded, loaded.guarantees))
-    if json:
+    if as_json:
         problems = [vars(one) | {"example": _example(one.example)} for one in findings]
         print_json({"findings": problems, "guarantees": [_described(one) for one in proofs]})
     else:
@@ -59,14 +59,14 @@ def prove(
     ] = None,
     changes: SetOption = None,
     budget: BudgetOption = None,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Prove that a node runs only after another has succeeded, or show how it can run sooner."""
     from bt_decision.analysis import proof
 
     loaded = load_flow(flow, changes)
     result = proof.prove(loaded, node, only_after or [], assuming, budget or proof.DEFAULT_BUDGET)
-    if json:
+    if as_json:
         print_json(_described(result))
     else:
         print_text(result)

@@ -35,7 +35,7 @@ def serve(
     ] = None,
     max_body: Annotated[int, typer.Option(min=1, help="The largest request, in MiB.")] = 1,
     lease: Annotated[str, typer.Option(help="How long a claimed task may be silent.")] = "30s",
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Serve the console and the JSON API, fire timers and do tasks."""
     from bt_decision.visualize.console import Users, require_web
@@ -44,7 +44,7 @@ def serve(
     require_web()
     with open_engine(store, flows, create=bool(flows), lease=lease) as engine:
         server = Server(engine, host, port, allow_host or (), max_body << 20)
-        if json:
+        if as_json:
             print_json({"url": server.url})
         else:
             print_text(f"The console is at {server.url}. Ctrl-C stops it.")
@@ -100,7 +100,7 @@ def add(
     ] = False,
     url: UrlOption = DEFAULT_URL,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Add a user, and print their sign-in link and their token."""
     from bt_decision.visualize.console.users import DEFAULT_RIGHTS, User, Users
@@ -110,18 +110,20 @@ def add(
         users = Users(engine)
         token = users.add(added.name, added.roles, added.rights, replace=replace)
         link = url.rstrip("/") + users.link(name)
-    if json:
+    if as_json:
         print_json(vars(added) | {"token": token, "link": link})
         return
     roles = f" as {', '.join(added.roles)}" if added.roles else ""
-    print_text(f'{safe(added.name + roles)} may {", ".join(added.rights)} in "{_named(store)}".')
+    print_text(f"{safe(added.name + roles)} may {', '.join(added.rights)} in {_named(store)}.")
     print_text(f"Sign-in link (works once, within a day):\n  {link}")
     print_text(f"Token, for the API or to sign in again (it cannot be shown again):\n  {token}")
 
 
 def _named(store: str) -> str:
     """A database's URL may hold a password."""
-    return "the database" if "://" in store else safe(store)
+    from bt_decision.journal import is_url
+
+    return "the database" if is_url(store) else f'"{safe(store)}"'
 
 
 @user.command()
@@ -129,27 +131,27 @@ def link(
     name: NameArgument,
     url: UrlOption = DEFAULT_URL,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Print a new sign-in link, which works once, within a day."""
     from bt_decision.visualize.console import Users
 
     with open_engine(store) as engine:
         address = url.rstrip("/") + Users(engine).link(name)
-    if json:
+    if as_json:
         print_json({"link": address})
     else:
         print_text(address)
 
 
 @user.command("list")
-def list_users(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+def list_users(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
     """List the users, with their roles and rights."""
     from bt_decision.visualize.console import Users
 
     with open_engine(store) as engine:
         listed = Users(engine).listed()
-    if json:
+    if as_json:
         print_json([vars(one) | {"revoked": revoked} for one, revoked in listed])
     else:
         print_table(
@@ -163,14 +165,14 @@ def list_users(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> 
 
 @user.command()
 def revoke(
-    name: NameArgument, store: StoreOption = DEFAULT_STORE, json: JsonOption = False
+    name: NameArgument, store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False
 ) -> None:
     """End a user's token, links and sessions at once."""
     from bt_decision.visualize.console import Users
 
     with open_engine(store) as engine:
         Users(engine).revoke(name)
-    if json:
+    if as_json:
         print_json({"name": name, "revoked": True})
     else:
         print_text(f"{safe(name)} is revoked.")

@@ -25,11 +25,11 @@ AnchorOption = Annotated[
 
 
 @app.command()
-def anchor(store: StoreOption = DEFAULT_STORE, json: JsonOption = False) -> None:
+def anchor(store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False) -> None:
     """Print a short value that stands for every step so far."""
     with open_engine(store) as engine:
         value = engine.anchor()
-    if json:
+    if as_json:
         print_json({"anchor": value})
     else:
         print_text(value)
@@ -43,7 +43,7 @@ def verify(
     anchor: AnchorOption = None,
     replay: Annotated[bool, typer.Option("--replay", help="Replay every run too.")] = False,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Check that a store, or a receipt, is as it was recorded."""
     from bt_decision.analysis.evidence import Receipt
@@ -55,7 +55,7 @@ def verify(
         raise InvalidInput(f"{file} is a folder, not a receipt. Name a store with --store.")
     else:
         report = Receipt.load(file).verify(anchor)
-    if json:
+    if as_json:
         print_json(report)
     else:
         print_text("\n".join(map(safe, report.lines())))
@@ -69,12 +69,12 @@ def replay(
         list[str], typer.Argument(metavar="RUN...", callback=whole_ids, help="The ids of runs.")
     ],
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Take runs again from their record, without the flow's code."""
     with open_engine(store) as engine:
         reports = [engine.replay(run) for run in runs]
-    if json:
+    if as_json:
         print_json(reports[0] if len(reports) == 1 else reports)
     else:
         print_text("\n".join(map(safe, reports)))
@@ -90,7 +90,7 @@ def receipt(
     ] = None,
     anchor: AnchorOption = None,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Give one run's record as a file that btd verify checks with no store."""
     with open_engine(store) as engine:
@@ -98,7 +98,7 @@ def receipt(
     if out is None:
         return print_text(issued.to_json())
     issued.save(out)
-    if json:
+    if as_json:
         return print_json({"file": str(out), "run_id": issued.run_id, "anchor": issued.anchor})
     steps = counted(len(issued.steps), "step")
     return print_text(f"Wrote {safe(out)}: {steps}, under the anchor {issued.anchor}")
@@ -118,7 +118,7 @@ def erase(
     ] = None,
     reason: Annotated[str | None, typer.Option(help="Why. This stays on record.")] = None,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Remove finished runs' data from the store's files, for good."""
     if not runs and ids is None:
@@ -129,7 +129,7 @@ def erase(
         raise InvalidInput("The file of ids is not UTF-8 text. Save it as UTF-8.") from None
     with open_engine(store) as engine:
         report = engine.erase([*(runs or ()), *listed], by, reason)
-    if json:
+    if as_json:
         print_json(report)
     else:
         print_text(safe(report))

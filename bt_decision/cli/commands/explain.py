@@ -29,11 +29,11 @@ def show(
         bool, typer.Option("--pull-request", help="Print the rationale for a pull request.")
     ] = False,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Say why a run went as it did."""
     _at_most_one(
-        json=json and not events,
+        json=as_json and not events,
         events=events,
         markdown=markdown,
         commit=commit,
@@ -41,9 +41,9 @@ def show(
     )
     with open_engine(store) as engine:
         if events:
-            return _print_events(engine, run, at, json)
+            return _print_events(engine, run, at, as_json)
         told = engine.explain(run, at)
-    if json:
+    if as_json:
         print_json(told.to_dict())
     elif commit:
         print_text(told.commit_message())
@@ -60,13 +60,13 @@ def compare(
     b: RunArgument,
     markdown: MarkdownOption = False,
     store: StoreOption = DEFAULT_STORE,
-    json: JsonOption = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Compare two runs field by field, and find where their paths part."""
-    _at_most_one(json=json, markdown=markdown)
+    _at_most_one(json=as_json, markdown=markdown)
     with open_engine(store) as engine:
         compared = engine.compare(a, b)
-    if json:
+    if as_json:
         print_json(compared.to_dict())
     else:
         print_text(compared.markdown() if markdown else compared)
@@ -78,12 +78,12 @@ def _at_most_one(**forms: bool) -> None:
         raise typer.BadParameter(f"{' and '.join(chosen)} do not go together. Choose one.")
 
 
-def _print_events(engine: "Engine", run_id: str, at: str | None, json: bool) -> None:
+def _print_events(engine: "Engine", run_id: str, at: str | None, as_json: bool) -> None:
     from bt_decision.run import events_of
 
     past = engine.past(run_id, at)
     events = list(events_of(past.steps, past.state))
-    if json:
+    if as_json:
         print_json(events)
     else:
         print_table(

@@ -1,5 +1,6 @@
 """The commands about rules, changes and reasons."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from bt_decision.cli.app import (
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import moment, print_json, print_note, print_table, print_text, safe
 from bt_decision.errors import InvalidInput
+from bt_decision.files import refuse_to_replace
 from bt_decision.words import counted
 
 NameArgument = Annotated[str | None, typer.Argument(help="Only the flow with this name.")]
@@ -78,9 +80,8 @@ def rules(
 
 
 def _write_page(path: Path, page: str) -> None:
+    refuse_to_replace(path, unless=re.escape(page.partition("\n")[0]))
     try:
-        if path.exists() and not path.read_bytes().startswith(page.partition("\n")[0].encode()):
-            raise InvalidInput(f"{path} was not written by this command. Name another file.")
         path.write_text(page, "utf-8")
     except OSError as error:
         raise InvalidInput(f"{path} cannot be written: {error.strerror}.") from None
@@ -92,7 +93,7 @@ def log(
     name: NameArgument = None, store: StoreOption = DEFAULT_STORE, as_json: JsonOption = False
 ) -> None:
     """Show each flow version with its reason and its diff. Exits with 1 if a reason is empty."""
-    with open_engine(store, None) as engine:
+    with open_engine(store) as engine:
         versions = engine.log(name)
     if as_json:
         print_json(versions)
@@ -122,7 +123,7 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Find words in reasons, judgements, rules and changes."""
-    with open_engine(store, None) as engine:
+    with open_engine(store) as engine:
         hits = engine.search(" ".join(words), limit)
     if as_json:
         print_json(hits)
@@ -145,7 +146,7 @@ def feedback(
     as_json: JsonOption = False,
 ) -> None:
     """Keep a reviewer's correction as feedback on a rule."""
-    with open_engine(store, None) as engine:
+    with open_engine(store) as engine:
         name = engine.feedback(run, by, text, rule)
     if as_json:
         print_json({"run_id": run, "rule": name})

@@ -20,7 +20,6 @@ from bt_decision.cli.app import (
     WaitArgument,
     app,
 )
-from bt_decision.cli.commands.waits import LeaseOption, engine_for
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import (
     logging_to_stderr,
@@ -44,6 +43,7 @@ from bt_decision.cli.reports import (
     stranded_command,
 )
 from bt_decision.cli.stopping import clean_stop
+from bt_decision.cli.waiting import LeaseOption, engine_for
 from bt_decision.errors import Conflict
 from bt_decision.words import counted
 

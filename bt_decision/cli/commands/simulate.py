@@ -17,7 +17,9 @@ from bt_decision.cli.app import (
     StoreOption,
     app,
 )
+from bt_decision.cli.foresight import Texts
 from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
+from bt_decision.cli.reports import HtmlOption
 from bt_decision.words import counted
 
 if TYPE_CHECKING:
@@ -28,7 +30,6 @@ def _many(flag: str, metavar: str, text: str) -> Any:
     return typer.Option(flag, metavar=metavar, help=f"{text} Can be repeated.")
 
 
-Texts = list[str] | None
 RespondOption = Annotated[
     Texts, _many("--respond", "NODE=ANSWER", "An answer, or weights: review=approve:8,reject:2.")
 ]
@@ -44,14 +45,11 @@ ScanOption = Annotated[
     str | None,
     typer.Option(metavar="PARAM=RANGE", help="Try each value: 0.4:0.8:0.05, or a list: 1,2,5."),
 ]
-LimitOption = Annotated[
+MaxReviewsOption = Annotated[
     str | None, typer.Option(metavar="N", help="For --scan: a limit on reviews, as 120 or 10%.")
 ]
 SinceOption = Annotated[str | None, typer.Option(metavar="DATE", help="Runs started from then on.")]
 BeforeOption = Annotated[str | None, typer.Option(metavar="DATE", help="Runs started before then.")]
-HtmlOption = Annotated[
-    Path | None, typer.Option("--html", help="Also write the report as one HTML file.")
-]
 
 
 @app.command()
@@ -84,7 +82,7 @@ def simulate(
     cost: CostOption = None,
     review_cost: ReviewCostOption = 0,
     scan: ScanOption = None,
-    max_reviews: LimitOption = None,
+    max_reviews: MaxReviewsOption = None,
     start: Annotated[
         str | None, typer.Option(metavar="DATE", help="When the cases arrive. By default, today.")
     ] = None,
@@ -181,7 +179,7 @@ def what_if(
     flows: FlowsOption = None,
     changes: loading.SetOption = None,
     scan: ScanOption = None,
-    max_reviews: LimitOption = None,
+    max_reviews: MaxReviewsOption = None,
     since: SinceOption = None,
     before: BeforeOption = None,
     cost: CostOption = None,
