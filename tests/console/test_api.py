@@ -3,13 +3,18 @@ from urllib.parse import quote
 
 import pytest
 
-from bt_decision.visualize.console.bodies import Run
+from bt_decision.visualize.console.bodies import MOST_CASES, Run, Started
 from tests.console.lending import LARGE, OUTAGES, credit
 
 
 def start(client, key=None, flow="credit", case=LARGE, **more):
     headers = {"Idempotency-Key": key} if key else {}
     return client.post("/api/runs", json={"flow": flow, "case": case, **more}, headers=headers)
+
+
+def start_many(client, cases, headers=None, **more):
+    body = {"flow": "credit", "cases": cases, **more}
+    return client.post("/api/runs/batch", json=body, headers=headers)
 
 
 def test_whoever_starts_a_run_is_its_starter_and_cannot_answer_it(service):
@@ -34,6 +39,59 @@ def test_a_starter_sees_how_its_own_runs_stand_and_no_data(service):
     run = web.get("/api/runs/A").json()
     assert run["status"] == "waiting" and "blackboard" not in run and "facts" not in run["waits"][0]
     assert shop.get("/api/runs/A").status_code == 403
+
+
+def test_starting_anothers_id_tells_a_starter_nothing_about_that_run(engine, service):
+    web, shop = service("web", "start"), service("shop", "start")
+    first = start(web, id="A").json()
+    replies = [
+        start(shop, id="A"),
+        start(shop, id="A", case=LARGE | {"months": 1}),
+        start_many(shop, [LARGE | {"ref": "B"}, LARGE | {"ref": "A"}], id_field="ref"),
+    ]
+    taken = {"error": "conflict", "message": 'The id "A" is taken. Give the case another.'}
+    assert [(reply.status_code, reply.json()) for reply in replies] == [(409, taken)] * 3
+    assert start(web, id="A").json() == first
+    assert start(service("auditor", "start", "read"), id="A").json()["status"] == "waiting"
+
+
+def test_a_batch_starts_each_case_once_in_order_with_the_sender_as_starter(engine, service):
+    ana = service("ana", "start", "answer", roles=["officer"])
+    cases = [LARGE | {"ref": "batch"}, {"ref": 7, "amount": 100, "months": 99}]
+    reply = start_many(ana, cases, id_field="ref").json()
+    assert Started.model_validate(reply).model_dump(mode="json") == reply
+    assert [(run["id"], run["status"], run["outcome"]) for run in reply["items"]] == [
+        ("batch", "waiting", None),
+        ("7", "completed", "reject"),
+    ]
+    assert start_many(ana, cases, id_field="ref").json() == reply
+    assert engine.sql("select count(*) from runs").fetchone() == (2,)
+    assert ana.get("/api/runs/batch").json()["status"] == "waiting"
+    assert ana.post("/api/waits/batch:1/answer", json={"option": "approve"}).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("cases", "more", "said"),
+    [
+        ([LARGE, {"amount": -1, "months": 1}], {}, "Case 1"),
+        ([LARGE], {"id_field": "ref"}, 'its "ref"'),
+        ([LARGE] * (MOST_CASES + 1), {}, "at most 1000"),
+        ([LARGE], {"headers": {"Idempotency-Key": "k1"}}, "id_field"),
+    ],
+)
+def test_a_bad_batch_starts_nothing(engine, service, cases, more, said):
+    reply = start_many(service("web", "start"), cases, **more)
+    assert reply.status_code == 422 and said in reply.json()["message"]
+    assert engine.waits() == []
+
+
+def test_a_changed_case_in_a_batch_is_a_conflict_and_the_others_start(engine, service):
+    web = service("web", "start")
+    start(web, id="A")
+    cases = [LARGE | {"ref": "A", "months": 1}, LARGE | {"ref": "B"}]
+    reply = start_many(web, cases, id_field="ref")
+    assert reply.status_code == 409 and "1 did not start" in reply.json()["message"]
+    assert engine.get("B").status == "waiting"
 
 
 def test_an_older_version_cannot_be_chosen(engine, service):
@@ -192,7 +250,11 @@ def test_a_misspelt_filter_is_an_error_and_no_empty_list(service, query):
 def test_the_api_describes_itself(service):
     document = service("web").get("/api/openapi.json").json()
     assert all(path.startswith(("/api/", "/health")) for path in document["paths"])
-    assert document["paths"]["/api/runs"]["post"]["security"] == [{"HTTPBearer": []}]
+    calls = [
+        call for path, of in document["paths"].items() if "api" in path for call in of.values()
+    ]
+    assert all(call["security"] == [{"HTTPBearer": []}] for call in calls)
+    assert document["components"]["securitySchemes"]["HTTPBearer"]["scheme"] == "bearer"
     assert "by" not in document["components"]["schemas"]["Answer"]["properties"]
 
 

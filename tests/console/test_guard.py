@@ -14,14 +14,17 @@ from bt_decision.visualize.console import (
     create_app,
     ledger_pages,
     review_pages,
+    run_api,
     run_pages,
+    start_api,
+    wait_api,
 )
 from tests.console.conftest import BASE, Visitor
 from tests.console.lending import LARGE
 
 ROUTES = [
     (method, re.sub(r"{\w+}", "A:1", route.path))
-    for module in (api, ledger_pages, review_pages, run_pages)
+    for module in (api, start_api, run_api, wait_api, ledger_pages, review_pages, run_pages)
     for route in module.router.routes
     for method in route.methods
 ]

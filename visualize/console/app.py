@@ -16,8 +16,11 @@ from bt_decision.visualize.console import (
     api,
     ledger_pages,
     review_pages,
+    run_api,
     run_pages,
     signin_pages,
+    start_api,
+    wait_api,
 )
 from bt_decision.visualize.console.guard import Guard
 from bt_decision.visualize.console.refusals import Refused
@@ -51,7 +54,7 @@ def assemble(
     async def style_sheet() -> Response:
         return Response(style, media_type="text/css")
 
-    for routes in (api, review_pages, run_pages, ledger_pages):
+    for routes in (api, start_api, run_api, wait_api, review_pages, run_pages, ledger_pages):
         app.include_router(routes.router)
     if not authenticate:
         app.include_router(signin_pages.router)

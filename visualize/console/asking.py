@@ -4,7 +4,9 @@ from secrets import compare_digest
 from typing import Annotated, Any
 from urllib.parse import unquote
 
-from fastapi import Depends, Request
+from fastapi import Depends, Header, Query, Request
+from fastapi.openapi.models import HTTPBearer
+from fastapi.security.base import SecurityBase
 from pydantic import AfterValidator
 
 from bt_decision.visualize.console.refusals import Refused
@@ -12,18 +14,29 @@ from bt_decision.visualize.console.rendering import cookie_name
 from bt_decision.visualize.console.sight import Sight
 
 Id = Annotated[str, AfterValidator(unquote)]
+Key = Annotated[str | None, Header(alias="Idempotency-Key", description="Makes a repeat harmless.")]
+Limit = Annotated[int, Query(ge=1, le=500)]
+
+
+class _Holding(SecurityBase):
+    """The guard has checked the token. As a security scheme, this says so in the API's document."""
+
+    model = HTTPBearer()
+    scheme_name = "HTTPBearer"
+
+    def __init__(self, any_of: tuple[str, ...]) -> None:
+        self._any_of = any_of
+
+    async def __call__(self, request: Request) -> Sight:
+        sight = Sight(request.app.state.engine, request.scope["btd.user"])
+        if self._any_of:
+            sight.need(*self._any_of)
+        return sight
 
 
 def holding(*any_of: str) -> Any:
     """The sight of a sender who has one of these rights, or of any sender if none is named."""
-
-    async def sight_of(request: Request) -> Sight:
-        sight = Sight(request.app.state.engine, request.scope["btd.user"])
-        if any_of:
-            sight.need(*any_of)
-        return sight
-
-    return Depends(sight_of)
+    return Depends(_Holding(any_of))
 
 
 async def _posted(request: Request) -> dict[str, str]:
@@ -45,4 +58,5 @@ Posted = Annotated[dict[str, str], Depends(_posted)]
 Anyone = Annotated[Sight, holding()]
 Reader = Annotated[Sight, holding("read")]
 Reviewer = Annotated[Sight, holding("answer")]
+Service = Annotated[Sight, holding("work")]
 Operator = Annotated[Sight, holding("operate")]

@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+MOST_CASES = 1_000
+
 
 class _Request(BaseModel, extra="forbid"):
     pass
@@ -14,6 +16,14 @@ class Start(_Request):
     flow: str
     case: dict[str, Any]
     id: str | int | None = Field(None, description="Starting an id again returns that run.")
+
+
+class StartMany(_Request):
+    flow: str
+    cases: list[dict[str, Any]] = Field(max_length=MOST_CASES)
+    id_field: str | None = Field(
+        None, description="The field with each case's id. Starting an id again returns that run."
+    )
 
 
 class Reason(_Request):
@@ -88,6 +98,10 @@ class Run(RunLine):
     proposed: str | None = None
     error: str | None = None
     blackboard: dict[str, Any] | None = None
+
+
+class Started(BaseModel):
+    items: list[RunLine] = Field(description="In the order of the cases.")
 
 
 class Runs(BaseModel):

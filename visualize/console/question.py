@@ -45,9 +45,7 @@ def question(sight: Sight, wait_id: str) -> Question:
     held = found[1]
     if held.kind != "human":
         raise InvalidInput(f'Wait "{wait_id}" is of kind {held.kind}, and no person answers it.')
-    if not user.may("read") and not assignment.includes(
-        held.detail["groups"], user.name, user.roles
-    ):
+    if not sight.shows(held):
         raise NotAllowed(f"This question is for {assignment.describe(held.detail['groups'])}.")
     gate: Any = state.program.at(held.slot)
     wait = public_wait(state, held)

@@ -13,9 +13,10 @@ from msgspec import structs
 from bt_decision.analysis.explanation import History, Moment
 from bt_decision.analysis.explanation.history import Place, item_of
 from bt_decision.core.node import Node
-from bt_decision.core.state import FINISHED, RunState
+from bt_decision.core.state import FINISHED, OpenWait, RunState
 from bt_decision.engine import Engine
 from bt_decision.engine.arguments import run_of
+from bt_decision.nodes import assignment
 from bt_decision.run import Run, Wait
 from bt_decision.visualize.console.refusals import no_right
 from bt_decision.visualize.console.users import User
@@ -32,10 +33,24 @@ class Sight:
         if not self.user.may(*any_of):
             raise no_right(*any_of)
 
+    def started(self, run: Run) -> bool:
+        return self.user.is_called(run.state.memory.get("starter", ""))
+
+    def shows(self, wait: OpenWait) -> bool:
+        """A wait's facts or arguments are for readers, and for whoever is to end it."""
+        user = self.user
+        if user.may("read"):
+            return True
+        if wait.kind == "human" and user.may("answer"):
+            return assignment.includes(wait.detail["groups"], user.name, user.roles)
+        return wait.kind == "task" and user.may("work")
+
     def run(self, run: Run | str) -> Run:
-        state = (self.engine.get(run) if isinstance(run, str) else run).state
-        self.strip(state, self.sealed(state))
-        return Run(state)
+        run = self.engine.get(run) if isinstance(run, str) else run
+        if not (sealed := self.sealed(run.state)):
+            return run
+        self.strip(run.state, sealed)
+        return Run(run.state)
 
     def wait(self, wait: Wait) -> Wait:
         return (self.open_wait(wait.id) or replace(wait, voters=())) if wait.voters else wait
