@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 from bt_decision import Engine
 from bt_decision.cli import whole_app
 from bt_decision.visualize import console
+from bt_decision.visualize.console import User, Users
+from tests.support import btd
 
 PAUSING = """
 from bt_decision import Flow
@@ -87,3 +89,21 @@ def test_listening_beyond_loopback_needs_a_host_name(store, monkeypatch):
 def test_without_the_extra_the_command_says_what_to_install(store, monkeypatch):
     monkeypatch.setattr(console, "find_spec", lambda name: None)
     assert 'pip install "bt-decision[web]"' in invoke(store, "serve").stderr
+
+
+def test_a_copied_store_keeps_its_users_and_their_keys(postgres, store):
+    with Engine(store) as engine:
+        users = Users(engine)
+        tokens = {name: users.add(name, ["officer"]) for name in ("Ana", "ben", "chi")}
+        session = users.sign_in(tokens["Ana"])
+        users.revoke("ben")
+    with Engine(postgres) as engine:
+        newer = Users(engine).add("Chi", ["manager"])
+    copied = btd("copy", postgres, "--store", store)
+    assert "0 steps and 2 users" in copied.stdout and "left so: chi." in copied.stderr
+    with Engine(postgres) as engine:
+        users, ana = Users(engine), User("Ana", ["officer"])
+        assert users.holder(tokens["Ana"], "token") == users.holder(session, "session") == ana
+        assert users.holder(tokens["ben"], "token") is users.holder(tokens["chi"], "token") is None
+        assert users.holder(newer, "token") == User("Chi", ["manager"])
+        assert [user.name for user, revoked in users.listed() if revoked] == ["ben"]

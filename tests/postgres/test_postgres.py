@@ -183,7 +183,7 @@ def test_a_copied_store_keeps_its_anchors_its_erasures_and_its_waiting_runs(post
         engine.erase(done.id, by="dpo", reason="asked")
         anchor = engine.anchor()
     copied = btd("copy", postgres, "--store", tmp_path / "local", "--json")
-    assert json.loads(copied.stdout) == {"steps": 4}
+    assert json.loads(copied.stdout) == {"steps": 4, "users": 0}
     with Engine(postgres, GATED) as engine:
         run = engine.answer(engine.waits()[0].id, "approve", by="ana")
         assert (run.id, run.outcome, len(run.blackboard["note"])) == (waiting.id, "approve", 9000)

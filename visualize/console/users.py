@@ -15,7 +15,7 @@ from blake3 import blake3
 from bt_decision.core.times import duration_micros
 from bt_decision.engine.arguments import identifier, names
 from bt_decision.errors import Conflict, InvalidInput, did_you_mean
-from bt_decision.journal import Moved
+from bt_decision.journal import Journal, Moved
 from bt_decision.journal.journal import Row, Statement
 from bt_decision.nodes.assignment import person
 
@@ -34,6 +34,7 @@ _TABLES = (
     "CREATE TABLE IF NOT EXISTS console_keys (hash TEXT PRIMARY KEY, person TEXT NOT NULL, "
     "kind TEXT NOT NULL, expires BIGINT NOT NULL)",
 )
+_INSERT_USER = "INSERT INTO console_users VALUES (?, ?, ?, ?, ?)"
 _INSERT_KEY = "INSERT INTO console_keys VALUES (?, ?, ?, ?)"
 _DROP_KEYS = "DELETE FROM console_keys WHERE person = ?"
 
@@ -70,8 +71,7 @@ class Users:
 
     def __init__(self, engine: "Engine") -> None:
         self._journal, self._now = engine._journal, engine._runner.now
-        with suppress(Moved):  # Another process has just made them.
-            self._journal.write([(table, [()]) for table in _TABLES])
+        _make_tables(self._journal)
 
     def add(
         self,
@@ -84,13 +84,13 @@ class Users:
         """Returns their token, which cannot be shown again. `replace` ends all earlier keys."""
         user = User(name, roles, rights)
         who, token = person(user.name), _new_key()
-        row = who, user.name, json.dumps(user.roles), json.dumps(user.rights)
+        row = who, user.name, json.dumps(user.roles), json.dumps(user.rights), 0
         forget = "DELETE FROM console_users WHERE person = ? AND revoked >= ?"
         try:
             self._journal.write(
                 [
                     (forget, [(who, int(not replace))]),
-                    ("INSERT INTO console_users VALUES (?, ?, ?, ?, 0)", [row]),
+                    (_INSERT_USER, [row]),
                     (_DROP_KEYS, [(who,)]),
                     (_INSERT_KEY, [(_hash(token), who, "token", _FOREVER)]),
                 ]
@@ -158,6 +158,25 @@ class Users:
         if person(name) not in map(person, known):
             raise InvalidInput(f'No user is called "{name}".{did_you_mean(name, known)}')
         return person(name)
+
+
+def copy_users(source: Journal, target: Journal) -> tuple[list[str], list[str]]:
+    """Copy users with their keys. Returns who was copied, and whom the target had already."""
+    _make_tables(source)
+    _make_tables(target)
+    present = {who for (who,) in target.read("SELECT person FROM console_users")}
+    users = source.read("SELECT person, name, roles, rights, revoked FROM console_users ORDER BY 1")
+    keys = source.read("SELECT hash, person, kind, expires FROM console_keys")
+    new = {user[0]: user for user in users if user[0] not in present}
+    inserts = (_INSERT_USER, list(new.values())), (_INSERT_KEY, [k for k in keys if k[1] in new])
+    if new:
+        target.write([(statement, rows) for statement, rows in inserts if rows])
+    return [user[1] for user in new.values()], [user[1] for user in users if user[0] in present]
+
+
+def _make_tables(journal: Journal) -> None:
+    with suppress(Moved):  # Another process has just made them.
+        journal.write([(table, [()]) for table in _TABLES])
 
 
 def _user(row: Row) -> User:
