@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 
-from bt_decision.visualize import scene
+from bt_decision.visualize import printing, scene
 from bt_decision.visualize.figures import box_figures, edge_figures
 from bt_decision.visualize.layout import Layout, Placed
 from bt_decision.visualize.legend import Mark, legend
@@ -49,7 +49,7 @@ class Picture:
         figures = [self._card, *self._heading, *self._legend]
         figures += [figure for pair in thin_first(pairs) for figure in edge_figures(*pair)]
         figures += [figure for pair in pairs for figure in box_figures(*pair)]
-        return scene.printed(self._page, figures, form)
+        return printing.printed(self._page, figures, form)
 
 
 def _heading(lines: Sequence[str], width: float) -> Iterator[Label]:

@@ -1,21 +1,17 @@
-"""Strokes and labels at fixed places, and the files that they make.
+"""Strokes and labels at fixed places, and the SVG that they make.
 
 The SVG has presentation attributes only: no style, script or id. So it passes a strict content
 security policy, and a page can hold any number of them.
 """
 
-import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from bt_decision.visualize.text import markup, printable
+from bt_decision.visualize.text import markup
 
 INK, MUTED, FAINT, RULE, PAPER = "#1b2330", "#566070", "#8b95a3", "#d5dae1", "#ffffff"
 _SANS = "'Helvetica Neue',Arial,'Liberation Sans','Hiragino Sans','Noto Sans CJK JP',sans-serif"
 _MONO = "Menlo,Consolas,'DejaVu Sans Mono','Noto Sans Mono CJK JP',monospace"
-_PNG_SCALE, _PNG_SIDE, _PNG_PIXELS = 2, 32_000, 60_000_000
-# Graphviz keeps global state.
-_GRAPHVIZ = threading.Lock()
 
 # A point to go to: (x, y), or a cubic curve's two handles and then its end.
 Move = tuple[float, ...]
@@ -108,48 +104,3 @@ def svg_document(width: float, height: float, title: str, body: str) -> str:
         f'viewBox="0 0 {width:.0f} {height:.0f}" role="img" aria-label="{markup(title)}" '
         f'font-family="{_SANS}" stroke-linejoin="round">\n{body}\n</svg>\n'
     )
-
-
-def printed(page: Rect, figures: Iterable[Figure], form: str) -> bytes:
-    """A PNG or PDF. Graphviz paints the figures as an empty graph's background."""
-    from pygraphviz import AGraph
-
-    width, height = page.width, page.height
-    scale = min(_PNG_SCALE, _PNG_SIDE / max(width, height), (_PNG_PIXELS / width / height) ** 0.5)
-    operations = " ".join(part for figure in figures for part in _xdot(figure, page))
-    with _GRAPHVIZ, AGraph() as graph:
-        graph.graph_attr.update(
-            _background=operations, pad="0", dpi=str(72 * scale if form == "png" else 72)
-        )
-        place = {"pos": f"{width / 2},{height / 2}", "width": width / 72, "height": height / 72}
-        graph.add_node("page", shape="box", style="invis", label="", **place)
-        return bytes(graph.draw(format=form, prog="nop2"))
-
-
-def _counted(text: str) -> str:
-    """xdot gives each string's length, so nothing in one needs escaping."""
-    return f"{len(text.encode())} -{text}"
-
-
-def _xdot(figure: Figure, page: Rect) -> Iterator[str]:
-    def point(x: float, y: float) -> str:
-        return f"{x - page.x:.1f} {page.bottom - y:.1f}"
-
-    if isinstance(figure, Label):
-        font = "Menlo,Consolas,monospace" if figure.code else "Arial"
-        side = ("start", "middle", "end").index(figure.anchor) - 1
-        yield f"c {_counted(figure.colour)} F {figure.size} {_counted(font)}"
-        yield f"t {figure.bold + 32 * figure.struck}"
-        if text := printable(figure.text):
-            yield f"T {point(figure.x, figure.y)} {side} 0 {_counted(text)}"
-        return
-    # One spline: a straight piece is a curve with its handles at its ends.
-    numbers = list(figure.moves[0])
-    for move in (*figure.moves[1:], *figure.moves[: bool(figure.fill)]):
-        numbers += move if len(move) > 2 else (*numbers[-2:], *move, *move)
-    points = list(map(point, numbers[::2], numbers[1::2]))
-    yield f"S {_counted('dashed' if figure.dashed else 'solid')}"
-    yield f"S {_counted(f'setlinewidth({figure.width})')}"
-    yield f"c {_counted(figure.colour or '#00000000')}"
-    yield f"C {_counted(figure.fill)} b" if figure.fill else "B"
-    yield f"{len(points)} {' '.join(points)}"

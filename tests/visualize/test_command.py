@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 from bt_decision import Engine
 from bt_decision.cli import whole_app
+from tests import support
 from tests.visualize.flows import LARGE, answer, credit
 
 SOURCE = "from tests.visualize.flows import credit\nflow = credit()\n"
@@ -74,3 +75,8 @@ def test_mistakes_name_their_cause(decided):
     assert "are for a flow" in draw("A-19", "--traffic", exit=3)
     assert "names no format" in draw("A-19", "--out", "run.jpg", exit=3)
     assert "Name a flow or a run" in draw(exit=2)
+
+
+def test_saving_a_png_prints_no_warning(tmp_path):
+    saved = support.btd("draw", "credit", "--out", tmp_path / "credit.png")
+    assert (saved.returncode, saved.stderr) == (0, "")
