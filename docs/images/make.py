@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel, PositiveInt
 
@@ -23,13 +24,15 @@ def pay_out(amount: int, idempotency_key: str) -> None:
     pass
 
 
-def credit(*first_rules: Rule, reject_at: float = 0.7) -> Flow:
-    """With no arguments, the README's flow."""
+def credit(
+    *first_rules: Rule, reject_at: float = 0.7, case: type[BaseModel] = Application, **gate: Any
+) -> Flow:
+    """With no arguments, the README's flow. The tests of diagrams draw it too."""
     too_risky = Rule("too risky", "risk >= reject_at", "reject")
-    review = HumanGate("review", role="officer")
+    review = HumanGate("review", role="officer", **gate)
     return Flow(
         "credit",
-        input=Application,
+        input=case,
         params={"reject_at": reject_at},
         root=sequence(
             "assess",

@@ -1,23 +1,22 @@
 """Flows to draw, and ways to read what was drawn."""
 
+from functools import partial
 from xml.etree import ElementTree
 
 from pydantic import BaseModel
 
 from bt_decision import Flow
 from bt_decision.nodes import (
-    Action,
-    Boundary,
     Decide,
     First,
     HumanGate,
     Rule,
-    Signal,
     Sleep,
     WaitEvent,
     selector,
     sequence,
 )
+from docs.images import make
 
 SVG = "{http://www.w3.org/2000/svg}"
 LARGE = {"amount": 12_000, "months": 24}
@@ -38,29 +37,7 @@ class Application(BaseModel):
     months: int = 12
 
 
-def score(amount: int, months: int) -> float:
-    return amount / 40_000 + months / 120
-
-
-def pay_out(amount: int) -> None:
-    pass
-
-
-def credit(*extra_rules, reject_at=0.7, **gate):
-    risky = Rule("too risky", "risk >= reject_at", "reject")
-    review = HumanGate("review", role="officer", **gate)
-    return Flow(
-        "credit",
-        input=Application,
-        params={"reject_at": reject_at},
-        root=sequence(
-            "assess",
-            Signal("risk", score),
-            selector("policy", *extra_rules, risky, Decide("approve")),
-            Boundary("large loan", "outcome == 'approve' and amount > 7_500", then=review),
-        ),
-        on={"approve": Action("pay out", pay_out)},
-    )
+credit = partial(make.credit, case=Application)
 
 
 def racing():

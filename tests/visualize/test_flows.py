@@ -27,6 +27,7 @@ from bt_decision.nodes import (
 from bt_decision.nodes.kinds import KINDS
 from bt_decision.visualize import draw
 from bt_decision.visualize.kinds import LOOKS
+from docs.images.make import pay_out, score
 from tests import random_flows
 from tests.visualize.flows import (
     AWKWARD,
@@ -36,9 +37,7 @@ from tests.visualize.flows import (
     boxes,
     credit,
     named,
-    pay_out,
     rule_book,
-    score,
     states,
     texts,
 )
