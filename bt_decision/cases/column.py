@@ -1,16 +1,16 @@
 """Convert a chunk's cells a column at a time, touching only those that are not plain already."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from itertools import filterfalse, repeat
 from typing import Any
 
 from bt_decision.cases.fields import Field
-from bt_decision.cases.ids import label, labelled, plain_pattern
+from bt_decision.cases.ids import label, labelled, normal_pattern
 from bt_decision.cases.notation import Conventions, tidy
-from bt_decision.cases.table import MAX_CELL, Cell
-from bt_decision.cases.values import read_text, read_value
+from bt_decision.cases.table import Cell
+from bt_decision.cases.values import PLAIN_TEXT, read_text, read_value, value_pattern
 
 Faults = dict[int, tuple[str | None, str]]  # a row's place in its chunk: the column and the message
 
@@ -21,38 +21,65 @@ class Column:
     def __init__(self, name: str, field: Field | None, conventions: Conventions) -> None:
         self.name = name
         self._field = field = field or Field(name, str)
-        plain = plain_pattern(field.kind, conventions)
-        self._is_plain = re.compile(plain).fullmatch
-        self._find_others = re.compile(f"\n(?!(?:{plain})\n)([^\n]*+)(?=\n)").findall
-        self._label = label(name)
-        # Dates repeat and are slow to read. For other cells a cache costs more than it saves.
-        remember = lru_cache(1024 if field.kind == "date" else 0)
-        self._labelled = remember(lambda cell: labelled(name, cell, conventions))
-        self._value = remember(lambda cell: read_value(cell, field, conventions))
+        self._conventions = conventions
+        # Equal cells must not share one list or dict, so JSON is read afresh.
+        self._value = lru_cache(0 if field.kind == "json" else 1024)(
+            lambda cell: read_value(cell, field, conventions)
+        )
+        self._labelled = lru_cache(1024)(lambda cell: labelled(name, cell, conventions))
         self._cells: Sequence[Any] = ()
-        self._others: Collection[Cell] = ()
+        self._texts: set[str] = set()
+        self._numbers: set[Cell] = set()
 
     def load(self, cells: Sequence[Cell], all_text: bool) -> None:
-        self._cells = cells
+        if not all_text and self._conventions.decimal == ".":  # a stored number equals its text
+            cells, all_text = list(map(str, cells)), True
         distinct: set[Any] = set(cells)
-        others = []
-        if not all_text:
-            others = [c for c in distinct if not isinstance(c, str) or len(c) > MAX_CELL]
-            distinct.difference_update(others)
-        joined = "\n".join(distinct)
-        if joined.count("\n") == len(distinct) - 1:
-            others += self._find_others(f"\n{joined}\n")
+        self._numbers = set() if all_text else {c for c in distinct if not isinstance(c, str)}
+        distinct -= self._numbers
+        self._cells, self._texts = cells, distinct
+
+    def values(self, faults: Faults) -> tuple[Sequence[Any], list[int]]:
+        """What the model is given for each row, and the rows in which that is nothing."""
+        read = self._read(value_pattern(self._field.kind, self._conventions), self._value, faults)
+        values = self._replaced(read)
+        if self._field.kind == "json":
+            values = [
+                self._value(cell) if isinstance(value, dict | list) else value
+                for cell, value in zip(self._cells, values, strict=True)
+            ]
+        if None not in read.values():
+            return values, []
+        return values, [at for at, value in enumerate(values) if value is None]
+
+    def ids(self, faults: Faults) -> Sequence[str]:
+        return self._replaced(self._read(PLAIN_TEXT, _id, faults))
+
+    def texts(self) -> Sequence[str]:
+        return self._replaced({cell: tidy(cell) for cell in self._other_than(PLAIN_TEXT)})
+
+    def hashed(self) -> list[Iterable[str]]:
+        """The pieces of each row's label and normal form."""
+        others = self._other_than(normal_pattern(self._conventions))
+        before = label(self.name)
+        if not others:
+            return [repeat(before), self._cells]
+        forms: dict[Cell, str] = {cell: before + cell for cell in self._texts}
+        forms.update(zip(others, map(self._labelled, others), strict=True))
+        return [map(forms.__getitem__, self._cells)]
+
+    def _other_than(self, plain: str) -> list[Cell]:
+        """The distinct cells that do not match. One search of them all is far quicker than many."""
+        joined = "\n".join(self._texts)
+        if joined.count("\n") == len(self._texts) - 1:
+            others = re.findall(f"\n(?!(?:{plain})\n)([^\n]*+)(?=\n)", f"\n{joined}\n")
         else:
-            others += filterfalse(self._is_plain, distinct)
-        self._others = others
+            others = list(filterfalse(re.compile(plain).fullmatch, self._texts))
+        return [*others, *self._numbers]
 
-    def _replaced(self, replacements: dict[Cell, Any]) -> Sequence[Any]:
-        cells = self._cells
-        return list(map(replacements.get, cells, cells)) if replacements else cells
-
-    def _read(self, read: Callable[[Cell], Any], faults: Faults) -> Sequence[Any]:
+    def _read(self, plain: str, read: Callable[[Cell], Any], faults: Faults) -> dict[Cell, Any]:
         values, refused = {}, {}
-        for cell in self._others:
+        for cell in self._other_than(plain):
             try:
                 values[cell] = read(cell)
             except ValueError as error:
@@ -61,32 +88,11 @@ class Column:
             for at, cell in enumerate(self._cells):
                 if cell in refused:
                     faults.setdefault(at, (self.name, refused[cell]))
-        return self._replaced(values)
+        return values
 
-    def values(self, faults: Faults) -> tuple[Sequence[Any], list[int]]:
-        """What the model is given for each row, and the rows in which that is nothing."""
-        values = self._read(self._value, faults)
-        if self._field.kind == "json":  # read afresh, so that equal cells do not share one list
-            values = [
-                self._value(cell) if isinstance(value, dict | list) else value
-                for cell, value in zip(self._cells, values, strict=True)
-            ]
-        if not self._others or None not in values:
-            return values, []
-        return values, [at for at, value in enumerate(values) if value is None]
-
-    def ids(self, faults: Faults) -> Sequence[str]:
-        return self._read(_id, faults)
-
-    def texts(self) -> Sequence[str]:
-        return self._replaced({cell: tidy(cell) for cell in self._others})
-
-    def hashed(self) -> tuple[Iterable[str], Iterable[str]]:
-        """Each row's label and normal form."""
-        if not self._others:
-            return repeat(self._label), self._cells
-        labels = map(dict.fromkeys(self._others, "").get, self._cells, repeat(self._label))
-        return labels, self._replaced({cell: self._labelled(cell) for cell in self._others})
+    def _replaced(self, replacements: dict[Cell, Any]) -> Sequence[Any]:
+        cells = self._cells
+        return list(map(replacements.get, cells, cells)) if replacements else cells
 
 
 def _id(cell: Cell) -> str:

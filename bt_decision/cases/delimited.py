@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -39,8 +40,18 @@ def open_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     names = header.names[: max(at for at, name in enumerate(header.names) if name) + 1]
 
     def chunks() -> Iterator[Chunk]:
-        for parsed in _parse(line_blocks(path, encoding), delimiter, header.line):
-            yield _fit(parsed, header.line, names, width)
+        blocks, first = line_blocks(path, encoding), 1
+        for lines in blocks:
+            if first < header.line:
+                skipped = min(header.line - first, len(lines))
+                lines, first = lines[skipped:], first + skipped
+            if columns := _split(lines, delimiter, len(names)):
+                start = 1 if first == header.line else 0
+                numbers = range(first + start, first + len(lines))
+                yield Chunk(numbers, [cells[start:] for cells in columns] if start else columns)
+            else:
+                yield _fit(_parse(lines, blocks, first, delimiter), header.line, names, width)
+            first += len(lines)
 
     return Table(names, chunks, delimiter=delimiter)
 
@@ -49,22 +60,24 @@ def _reader(lines: Any, delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != " ")
 
 
-def _parse(blocks: Iterator[list[str]], delimiter: str, start: int) -> Iterator[_Rows]:
-    """The rows from line `start` on, each with the line on which it begins."""
-    first = 1
-    for lines in blocks:
-        if first < start:
-            skipped = min(start - first, len(lines))
-            lines, first = lines[skipped:], first + skipped
-        try:
-            rows = list(_reader(lines, delimiter))
-        except csv.Error:
-            rows = []
-        if len(rows) == len(lines):
-            yield range(first, first + len(lines)), rows, []
-        else:
-            yield _parse_carefully(lines, blocks, first, delimiter)
-        first += len(lines)
+def _split(lines: list[str], delimiter: str, count: int) -> list[list[str]] | None:
+    """The columns of lines that need no parser: each has `count` cells, unquoted and unpadded."""
+    text = delimiter.join(["", *lines])
+    if count == 1 or len(text) > MAX_CELL or '"' in text or delimiter + " " in text:
+        return None
+    if set(map(str.count, lines, repeat(delimiter))) != {count - 1}:
+        return None
+    cells = text.split(delimiter)
+    *columns, last = (cells[at::count] for at in range(1, count + 1))
+    return [*columns, list(map(str.rstrip, last, repeat("\r\n")))]
+
+
+def _parse(lines: list[str], blocks: Iterator[list[str]], first: int, delimiter: str) -> _Rows:
+    """The rows, each with the line on which it begins."""
+    with suppress(csv.Error):
+        if len(rows := list(_reader(lines, delimiter))) == len(lines):
+            return range(first, first + len(lines)), rows, []
+    return _parse_carefully(lines, blocks, first, delimiter)
 
 
 def _parse_carefully(

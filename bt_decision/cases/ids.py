@@ -12,8 +12,12 @@ from typing import Any
 
 from blake3 import blake3
 
-from bt_decision.cases.fields import Kind, fold
+from bt_decision.cases.fields import fold
 from bt_decision.cases.notation import (
+    MONTHS,
+    PLAIN_DATE,
+    PLAIN_FRACTION,
+    PLAIN_WHOLE,
     Conventions,
     Readings,
     agreed,
@@ -26,19 +30,15 @@ from bt_decision.cases.table import Cell, from_json, to_cell
 PREFIX = "row-"
 DERIVED = re.compile(PREFIX + r"[0-9a-f]{20}(?:-[0-9]+)?")
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
-_WHOLE = r"-?[1-9][0-9]{0,29}+"
-_FRACTION = r"-?(?:[1-9][0-9]{0,29}+|0)\.[0-9]{1,30}+(?<!0)"
-_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T(?!00:00:00)[0-9]{2}:[0-9]{2}:[0-9]{2})?+"
-_TRUTH_OR_DATE = r"(?i:true|false|yes|no)\b|[A-Za-z]{3,9}+[-/., ]{1,2}[0-9]{1,2}[^0-9\n]"
+_TRUTH_OR_DATE = rf"(?i:{'|'.join(_TRUTHS)})\b|(?=[A-Za-z]++[-/., ]++[0-9])(?i:{'|'.join(MONTHS)})"
+_POINTED = re.compile(r"-?[1-9][0-9]{0,29}\.[0-9]{1,30}")
 _WORDS = rf"(?!{_TRUTH_OR_DATE})[A-Za-z][!-~]*+(?: [!-~]++)*+"
-POINTED = re.compile(r"-?[1-9][0-9]{0,29}\.[0-9]{1,30}")
 
 
-def plain_pattern(kind: Kind, conventions: Conventions) -> str:
-    """Matches cells that are their own normal form, and their own value for this kind of field."""
-    number = f"{_WHOLE}|{_FRACTION}|0" if conventions.decimal == "." else f"{_WHOLE}|0"
-    patterns = {"number": number, "date": _DATE, "text": f"{_WORDS}|{_DATE}|{number}"}
-    return patterns.get(kind, "(?!)")
+def normal_pattern(conventions: Conventions) -> str:
+    """Matches cells that are their own normal form."""
+    fraction = f"|{PLAIN_FRACTION}(?<!0)" if conventions.decimal == "." else ""
+    return f"{PLAIN_WHOLE}{fraction}|{_WORDS}|{PLAIN_DATE}"
 
 
 def _reading(readings: Readings, conventions: Collection[str]) -> str | None:
@@ -50,7 +50,7 @@ def normal_form(cell: Cell, conventions: Conventions) -> str:
     """One spelling for all the ways in which a value may be saved."""
     text = " ".join(tidy(cell).split())
     marks = conventions.decimal if isinstance(cell, str) else "."
-    if marks == "." and POINTED.fullmatch(text):  # 12.50, common enough for a short cut
+    if marks == "." and _POINTED.fullmatch(text):  # 12.50, common enough for a short cut
         return text.rstrip("0").rstrip(".")
     if not text[:1].isalpha() and (number := _reading(number_readings(text), marks)):
         digits = format(Decimal(number), "f")

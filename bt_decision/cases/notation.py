@@ -11,6 +11,11 @@ from bt_decision.cases.table import Cell
 # Text that a spreadsheet would run. An apostrophe before it is a guard, and not part of the value.
 FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])")
 
+# Numbers and dates as Python writes them.
+PLAIN_WHOLE = r"-?[1-9][0-9]{0,29}+|0"
+PLAIN_FRACTION = r"-?(?:[1-9][0-9]{0,29}+|0)\.[0-9]{1,30}+"
+PLAIN_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T(?!00:00:00)[0-9]{2}:[0-9]{2}:[0-9]{2})?+"
+
 ORDERS = ("dmy", "mdy", "ymd")
 Readings = dict[str, str]  # the plain form under each convention that can read the text
 
@@ -86,7 +91,7 @@ def number_readings(text: str) -> Readings:
 _MONTH_NAMES = (
     "january february march april may june july august september october november december"
 )
-_MONTHS = {
+MONTHS = {
     spelling: number
     for number, name in enumerate(_MONTH_NAMES.split(), 1)
     for spelling in (name, name[:3], name[:4])
@@ -114,8 +119,8 @@ def date_readings(text: str, short_years: Collection[str] = ()) -> Readings:
         if order in short_years and len(year) == 2:
             year = ("20" if year < "69" else "19") + year
         try:
-            if len(year) == 4 and len(day) <= 2 and (len(month) <= 2 or month in _MONTHS):
-                plain = date(int(year), _MONTHS.get(month) or int(month), int(day)).isoformat()
+            if len(year) == 4 and len(day) <= 2 and (len(month) <= 2 or month in MONTHS):
+                plain = date(int(year), MONTHS.get(month) or int(month), int(day)).isoformat()
                 readings[order] = (
                     datetime.fromisoformat(plain + time).isoformat() if time else plain
                 )

@@ -20,7 +20,7 @@ from bt_decision.errors import CaseFileError
 
 # These run over a column's cells joined by NUL, and spare clean columns any work per cell.
 _MAY_HAVE_MARK = re.compile(r"\0[^\0A-Za-z.,]*+[.,]")
-_MAY_HAVE_ORDER = re.compile(r"\0\s*+\d\d?[-/.,／ ]")
+_MAY_HAVE_ORDER = re.compile(r"\0\s*+\d\d?[-/.,／ ](?!\d++\0)")
 # Which marks can read a number depends on its zeros and its length, not on its other digits.
 _SHAPE = str.maketrans("12345678", "99999999")
 
@@ -79,10 +79,10 @@ class Survey:
         texts: Sequence[str] = cells  # type: ignore[assignment]
         if self._table.delimiter is None:
             texts = [cell if isinstance(cell, str) else "" for cell in cells]
-        joined = "\0" + "\0".join(texts)
+        joined = "\0" + "\0".join(texts) + "\0"
         marked = "." in joined or "," in joined
         if (marked and _MAY_HAVE_MARK.search(joined)) or "．" in joined or "，" in joined:
-            shapes = joined.translate(_SHAPE).split("\0")[1:]
+            shapes = joined.translate(_SHAPE).split("\0")[1:-1]
             keys = shapes if len(shapes) == len(texts) else texts
             self._numbers[at].weigh(keys, _marks, lines, texts)
         if _MAY_HAVE_ORDER.search(joined):

@@ -5,10 +5,13 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any
 
-from bt_decision.cases.fields import Field, near_miss
-from bt_decision.cases.ids import POINTED, normal_form
+from bt_decision.cases.fields import Field, Kind, near_miss
+from bt_decision.cases.ids import normal_form
 from bt_decision.cases.notation import (
     ORDERS,
+    PLAIN_DATE,
+    PLAIN_FRACTION,
+    PLAIN_WHOLE,
     Conventions,
     agreed,
     date_readings,
@@ -21,6 +24,14 @@ from bt_decision.cases.table import MAX_CELL, Cell, from_json, quoted, to_cell
 _SHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!|NAME\?|#{3,})")
 _UNPAIRED = re.compile("[\ud800-\udfff]")
 _IN_JSON = Conventions(".", ORDERS)
+# Short, in ASCII, unpadded, and neither a spreadsheet error nor a guarded formula.
+PLAIN_TEXT = r"(?![ #'])[ -~]{1,1000}+(?<! )"
+
+
+def value_pattern(kind: Kind, conventions: Conventions) -> str:
+    """Matches cells that are their own value for this kind of field."""
+    number = f"{PLAIN_FRACTION}|{PLAIN_WHOLE}" if conventions.decimal == "." else PLAIN_WHOLE
+    return {"number": number, "date": PLAIN_DATE, "text": PLAIN_TEXT}.get(kind, "(?!)")
 
 
 def read_text(cell: Cell) -> str:
@@ -67,8 +78,6 @@ def _is_float(text: str) -> bool:
 
 
 def _number(text: str, conventions: Conventions) -> str:
-    if conventions.decimal == "." and POINTED.fullmatch(text):
-        return text
     readings = number_readings(text)
     plain = agreed(readings, conventions.decimal)
     if plain is None:

@@ -74,9 +74,9 @@ class CsvWriter:
 def write_csv(path: str | os.PathLike[str], header: Iterable[str]) -> Iterator[CsvWriter]:
     """Create or replace a CSV file. The rows written so far are kept if the block raises."""
     with _reporting(path):
-        # Without the byte-order mark, Excel assumes the system's legacy encoding.
-        file = open(path, "w", encoding="utf-8-sig", errors="backslashreplace", newline="")  # noqa: SIM115
+        file = open(path, "w", encoding="utf-8", errors="backslashreplace", newline="")  # noqa: SIM115
     try:
+        file.write("\ufeff")  # Without the byte-order mark, Excel assumes a legacy encoding.
         writer = CsvWriter(file)
         writer.write(header)
         yield writer
