@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from html import escape
 from typing import Any, NamedTuple
 
-from bt_decision.analysis.explanation.wording import instant
+from bt_decision.analysis.explanation import wording
 from bt_decision.ledger import Report
 from bt_decision.ledger.result import Result
 from bt_decision.visualize import charts, page
@@ -63,24 +63,35 @@ def report_charts(report: Report) -> dict[str, str]:
 
 def result_page(result: Result) -> tuple[str, str]:
     """Its title and its body."""
-    title, drawn, query = "Query result", dict[str, str](), ""
+    title, drawn, query, notes = "Query result", dict[str, str](), "", list[str]()
     if isinstance(result, Report):
-        title, drawn = result.title, report_charts(result)
+        title, drawn, notes = result.title, report_charts(result), result.notes
         query = f"<details><summary>The query</summary><pre>{escape(result.sql)}</pre></details>"
-    rows = [list(map(_cell, result.columns, row)) for row in result]
+        rows: list[list[Any]] = [list(map(report_cell, result.columns, row)) for row in result]
+    else:
+        rows = [list(map(_cell, row)) for row in result]
     table = page.table([column.replace("_", " ") for column in result.columns], rows)
     figures = (page.section(name, page.figure(svg)) for name, svg in drawn.items())
     rest = page.section(counted(len(rows), "row"), table or page.note("Nothing to report."), query)
-    return title, page.header(title) + page.side_by_side(*figures) + rest
+    return title, page.header(title, *notes) + page.side_by_side(*figures) + rest
+
+
+def report_cell(column: str, value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(report_cell(column, one) for one in value)
+    if isinstance(value, float) and _is_share(column):
+        return f"{value:.1%}"
+    shown = _cell(value)
+    return shown if isinstance(shown, str) else "" if shown is None else wording.value(shown)
 
 
 def _is_share(column: str) -> bool:
-    return "rate" in column.split("_") or column == "share"
+    return not {"rate", "share"}.isdisjoint(column.split("_"))
 
 
-def _cell(column: str, value: object) -> object:
+def _cell(value: object) -> object:
     if isinstance(value, datetime) and value.tzinfo:
-        return instant(value)
+        return wording.instant(value)
     if isinstance(value, bool):
         return "yes" if value else "no"
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
@@ -93,7 +104,7 @@ def _labels(rows: _Rows, columns: Sequence[str]) -> Iterator[str]:
     several = len({row.get("flow") for row in rows}) > 1
     for row in rows:
         parts = [
-            row[c].rpartition("/")[2] if c == "path" else str(_cell(c, row[c]))
+            row[c].rpartition("/")[2] if c == "path" else str(_cell(row[c]))
             for c in columns
             if row[c] is not None
         ]

@@ -1,6 +1,6 @@
 """Reading the options of `btd simulate` and `btd what-if`."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bt_decision.cli import loading
+from bt_decision.cli.labels import Meanings
 from bt_decision.cli.output import print_note, safe
 from bt_decision.errors import InvalidInput
 
@@ -32,7 +33,7 @@ def _number(text: str, what: str) -> float:
 def instant(text: str | None) -> datetime | None:
     """A date or a time. One without a zone is in UTC."""
     try:
-        moment = None if text is None else datetime.fromisoformat(text)
+        moment = None if text is None else datetime.fromisoformat(text.removesuffix(" UTC"))
     except ValueError:
         raise InvalidInput(f'"{text}" is not a date. Write it as 2027-03-25.') from None
     return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
@@ -134,7 +135,7 @@ def tried_flow(engine: "Engine", source: str | None) -> "Flow":
 class Rows:
     """Reports bad rows and passes the others on, with their labels as outcomes."""
 
-    def __init__(self, path: Path | None, label: str, meanings: Mapping[str, str]) -> None:
+    def __init__(self, path: Path | None, label: str, meanings: Meanings) -> None:
         self.path, self.label, self.meanings, self.bad = path, label, meanings, 0
 
     def good(self, rows: Iterable[Any]) -> Iterator[Any]:
@@ -145,8 +146,8 @@ class Rows:
                 self.bad += 1
                 if self.bad <= _BAD_ROWS_SHOWN:
                     print_note(safe(f"{self.path}: {row}"))
-            elif self.meanings and (cell := row.kept.get(self.label, "").strip()) in self.meanings:
-                yield row._replace(kept={self.label: self.meanings[cell]})
+            elif self.meanings and (cell := row.kept.get(self.label)):
+                yield row._replace(kept={self.label: self.meanings.of(cell)})
             else:
                 yield row
 

@@ -15,6 +15,7 @@ from typing import Any, TextIO
 _BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(rf"[\x00-\x1f{_BEYOND_ASCII}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+_SCALAR = (str, int, float, type(None))
 _reserved: list[TextIO] = []
 
 
@@ -94,8 +95,25 @@ def _jsonable(value: Any) -> Any:
     return to_jsonable_python(value, fallback=str, bytes_mode="hex")
 
 
+def _with_text_keys(value: Any) -> Any:
+    """The whole value as plain data, since `json` asks for no help with a key such as a date."""
+    if isinstance(value, dict):
+        return {_key(key): _with_text_keys(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_with_text_keys, value))
+    return value if isinstance(value, _SCALAR) else _with_text_keys(_jsonable(value))
+
+
+def _key(key: object) -> object:
+    plain = _with_text_keys(key)
+    return plain if isinstance(plain, _SCALAR) else json_text(plain)
+
+
 def json_text(value: object, indent: int | None = None) -> str:
-    text = json.dumps(value, default=_jsonable, ensure_ascii=False, indent=indent)
+    try:
+        text = json.dumps(value, default=_jsonable, ensure_ascii=False, indent=indent)
+    except TypeError:
+        text = json.dumps(_with_text_keys(value), ensure_ascii=False, indent=indent)
     if "NaN" in text or "Infinity" in text:  # JSON has no such numbers, so they become text.
         text = json.dumps(json.loads(text, parse_constant=str), ensure_ascii=False, indent=indent)
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)

@@ -11,7 +11,7 @@ from bt_decision.errors import InvalidInput
 from bt_decision.ledger import reports
 from bt_decision.nodes import Sleep, sequence
 from bt_decision.visualize import charts, draw, save_html, to_html
-from tests.visualize.flows import AWKWARD, LARGE, SVG, answer, credit, named, texts
+from tests.visualize.flows import AWKWARD, LARGE, SVG, answer, credit, named, racing, texts
 
 CASES = [{"amount": amount} for amount in range(1_000, 31_000, 1_000)]
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -145,6 +145,19 @@ def test_every_ledger_report_has_its_rows_and_a_chart(decided, name):
     assert html.count("<tr") - 1 == len(report) > 0
     assert "<svg" in html
     assert MARKUP not in html
+
+
+def test_a_reports_page_says_why_figures_are_blank_and_gives_shares_in_per_cent(decided):
+    report = decided.report("boundaries")
+    assert f"{report.dicts()[0]['referral_rate']:.1%}</td>" in to_html(report)
+    with Engine(":memory:") as engine:
+        engine.start(racing(), {})
+        report = engine.report("boundaries")
+    assert report.notes[0] in words(to_html(report))
+
+
+def test_a_querys_page_takes_no_column_for_a_share(decided):
+    assert ">4.5</td>" in to_html(decided.sql("select 4.5::double as rate"))
 
 
 def test_a_long_table_says_what_it_leaves_out(decided):

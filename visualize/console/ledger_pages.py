@@ -10,7 +10,6 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
-from bt_decision.analysis.explanation import wording
 from bt_decision.errors import InvalidInput
 from bt_decision.ledger import Report, reports
 from bt_decision.visualize import draw, ledger_traffic, report_charts
@@ -19,6 +18,7 @@ from bt_decision.visualize.console.asking import Id, Reader
 from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import page
 from bt_decision.visualize.console.sight import Sight
+from bt_decision.visualize.ledger_pages import report_cell
 
 router = APIRouter(include_in_schema=False)
 
@@ -91,7 +91,7 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
         ran=result is not None,
         notes=[] if result is None else result.notes,
         columns=[(name, any(_is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
-        rows=[[*map(_cell, columns, row)] for row in rows[:_MOST_ROWS]],
+        rows=[[*map(report_cell, columns, row)] for row in rows[:_MOST_ROWS]],
         charts={title: Markup(svg) for title, svg in charts.items()},
         more=max(0, len(rows) - _MOST_ROWS),
     )
@@ -107,13 +107,3 @@ def _run(sight: Sight, template: reports.Template, params: dict[str, str]) -> Re
 
 def _is_number(value: object) -> bool:
     return type(value) in (int, float, Decimal)
-
-
-def _cell(column: str, value: Any) -> str:
-    if isinstance(value, list):
-        return ", ".join(_cell(column, one) for one in value)
-    if isinstance(value, float) and {"rate", "share"} & {*column.split("_")}:
-        return f"{value:.1%}"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return value if isinstance(value, str) else "" if value is None else wording.value(value)

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Sequence
+from errno import EACCES, EADDRINUSE
 from threading import Event, Thread
 
 from bt_decision.calling import log
@@ -37,8 +38,10 @@ class Server:
         try:
             self._socket = socket.create_server((host, port), family=family)
         except OSError as error:
+            option = "--port" if error.errno in (EADDRINUSE, EACCES) else "--host"
+            why = str(error.strerror).partition(" (while")[0]
             raise InvalidInput(
-                f"Cannot listen on {host}, port {port}: {error.strerror}. Try another --port."
+                f"Cannot listen on {host}, port {port}: {why}. Try another {option}."
             ) from None
         # Connections inherit this. Without it, each small reply would wait 40 ms for an ACK.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -8,7 +8,8 @@ import typer
 
 from bt_decision.cli import loading
 from bt_decision.cli.app import DEFAULT_STORE, Exit, JsonOption, StoreOption, app
-from bt_decision.cli.loading import assignments, open_engine
+from bt_decision.cli.labels import Meanings
+from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
 from bt_decision.errors import ErasedRun, InvalidInput
 from bt_decision.words import counted
@@ -64,7 +65,7 @@ def label(
     rows = read_cases(
         target, create_model("Row"), id_field=id_column, keep=[column], options=options
     )
-    mapped = {cell.casefold(): meant.strip() for cell, meant in assignments(meanings).items()}
+    mapped = Meanings(meanings)
     problems: list[str] = []
     with open_engine(store) as engine, progress("Labelling", 1) as advance:
         known = engine.sql("SELECT DISTINCT unnest(outcomes) FROM flow_versions ORDER BY 1")
@@ -78,7 +79,7 @@ def label(
 
 def _labels(
     rows: "CaseFile[Any]",
-    mapped: dict[str, str],
+    mapped: Meanings,
     problems: list[str],
     advance: Callable[[float], None],
 ) -> Iterator[tuple[str, str]]:
@@ -89,10 +90,8 @@ def _labels(
         advance(rows.fraction)
         if isinstance(row, BadRow):
             problems.append(str(row))
-        else:
-            cell = "".join(row.kept.values()).strip()
-            if label := mapped.get(cell.casefold(), cell):
-                yield row.id, label
+        elif label := mapped.of("".join(row.kept.values())):
+            yield row.id, label
 
 
 def _require_outcomes(found: Counter[str], outcomes: list[str], column: str) -> None:

@@ -9,6 +9,7 @@ from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
 from bt_decision.cli.loading import assignments, open_engine
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, safe
 from bt_decision.cli.reports import HtmlOption
+from bt_decision.errors import InvalidInput
 
 if TYPE_CHECKING:
     from bt_decision.ledger import Result
@@ -32,7 +33,10 @@ def sql(
     SHOW TABLES lists the views, and DESCRIBE runs gives a view's columns.
     """
     if query == "-":
-        query = typer.get_text_stream("stdin", encoding="utf-8-sig").read()
+        try:
+            query = typer.get_text_stream("stdin", encoding="utf-8-sig").read()
+        except UnicodeError:
+            raise InvalidInput("The query is not UTF-8 text. Save it as UTF-8.") from None
     with open_engine(store) as engine:
         _print(engine.sql(query), as_json)
 

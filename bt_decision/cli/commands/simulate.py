@@ -14,10 +14,12 @@ from bt_decision.cli.app import (
     FlowArgument,
     FlowsOption,
     JsonOption,
+    RunArgument,
     StoreOption,
     app,
 )
 from bt_decision.cli.foresight import Texts
+from bt_decision.cli.labels import Meanings
 from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
 from bt_decision.cli.reports import HtmlOption
 from bt_decision.words import counted
@@ -128,7 +130,7 @@ def simulate(
     settings["assume_silence"] = assume_silence
     scanned = read.scanned(flow, scan, max_reviews)
     with ExitStack() as stack:
-        rows = read.Rows(path, label or "label", loading.assignments(meanings))
+        rows = read.Rows(path, label or "label", Meanings(meanings))
         total = generate
         if path:
             options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
@@ -222,7 +224,7 @@ def what_if(
 
 @app.command("why-not")
 def why_not(
-    run_id: Annotated[str, typer.Argument(metavar="RUN", help="The run's id.")],
+    run_id: RunArgument,
     outcome: Annotated[str | None, typer.Argument(help="By default, any other.")] = None,
     store: StoreOption = DEFAULT_STORE,
     flows: FlowsOption = None,
