@@ -8,8 +8,8 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from bt_decision.cases.fields import Wanted
 from bt_decision.cases.header import HEAD_LINES, Header, find_header, no_header
+from bt_decision.cases.layout import Wanted
 from bt_decision.cases.table import MAX_CELL, MAX_LINE, BadRow, Chunk, ReadOptions, Table
 from bt_decision.cases.text import find_encoding, line_blocks
 from bt_decision.errors import CaseFileError

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bt_decision.cases.fields import Wanted
+from bt_decision.cases.layout import Wanted
 from bt_decision.cases.table import Cell
 from bt_decision.errors import CaseFileError
 

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bt_decision.cases.fields import Wanted
-from bt_decision.cases.table import CHUNK_ROWS, Chunk, ReadOptions, Table, to_cell
+from bt_decision.cases.layout import Wanted
+from bt_decision.cases.table import CHUNK_ROWS, Chunk, ReadOptions, Table, to_cells
 from bt_decision.errors import CaseFileError
 
 # Text is exact for every other type, and needs no time zone library in Python.
@@ -46,7 +46,7 @@ def open_parquet(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
         with _select(path, ", ".join(casts)) as result:
             first = 1
             while rows := result.fetchmany(CHUNK_ROWS):
-                columns = [list(map(to_cell, column)) for column in zip(*rows, strict=True)]
+                columns = list(map(to_cells, zip(*rows, strict=True)))
                 yield Chunk(range(first, first + len(rows)), columns)
                 first += len(rows)
 

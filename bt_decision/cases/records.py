@@ -1,26 +1,31 @@
 """JSON and JSON Lines: one object for each case."""
 
 from collections.abc import Callable, Iterable, Iterator
+from decimal import Decimal
 from itertools import chain, islice
 from json import JSONDecodeError
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
-from bt_decision.cases.fields import Wanted, fold
+from bt_decision.cases.fields import fold
+from bt_decision.cases.layout import Wanted
 from bt_decision.cases.table import (
     CHUNK_ROWS,
     MAX_COLUMNS,
     MAX_LOADED,
     BadRow,
-    Cell,
     Chunk,
     ReadOptions,
     Table,
     from_json,
     to_cell,
+    to_cells,
 )
 from bt_decision.cases.text import find_encoding, line_blocks, whole_text
 from bt_decision.errors import CaseFileError
+
+_FLAT = frozenset([str, int, Decimal, bool, NoneType])
 
 
 def open_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
@@ -61,36 +66,41 @@ def open_json(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
 
 def _table(records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> Table:
     names: list[str] = []
-    by_key: dict[str, int] = {}
-    by_folded_key: dict[str, int] = {}
+    spellings: dict[str, str] = {}  # each key's column, which is named by the first to spell it
+    by_folded_key: dict[str, str] = {}
+    named: set[str] = set()
 
-    def place(key: str) -> int:
-        by_key[key] = at = by_folded_key.setdefault(fold(key), len(names))
-        if at == len(names):
-            names.append(key)
-        if len(by_key) > MAX_COLUMNS:
-            raise CaseFileError(f"the objects have more than {MAX_COLUMNS:,} different keys.")
-        return at
+    def column_of(key: str) -> str:
+        if key not in spellings:
+            spellings[key] = by_folded_key.setdefault(fold(key), key)
+            if spellings[key] == key:
+                names.append(key)
+                named.add(key)
+            if len(spellings) > MAX_COLUMNS:
+                raise CaseFileError(f"the objects have more than {MAX_COLUMNS:,} different keys.")
+        return spellings[key]
+
+    def row_of(record: Any) -> dict[str, Any]:
+        """The record's values by column, none of them nested."""
+        if isinstance(record, ValueError):
+            raise ValueError(f"not valid JSON: {getattr(record, 'msg', record)}")
+        if not isinstance(record, dict):
+            raise ValueError("a case must be a JSON object")
+        if named.issuperset(record) and _FLAT.issuperset(map(type, record.values())):
+            return record
+        row = {column_of(key): to_cell(value) for key, value in record.items()}
+        if len(row) < len(record):
+            raise ValueError("two keys differ only in letter case or spacing")
+        return row
 
     def chunk(batch: Iterable[tuple[int, Any]]) -> Chunk:
-        rows: dict[int, dict[int, Cell]] = {}
-        bad = []
+        rows, bad = {}, []
         for number, record in batch:
             try:
-                if isinstance(record, ValueError):
-                    raise ValueError(f"not valid JSON: {getattr(record, 'msg', record)}")
-                if not isinstance(record, dict):
-                    raise ValueError("a case must be a JSON object")
-                row = {
-                    by_key[key] if key in by_key else place(key): to_cell(value)
-                    for key, value in record.items()
-                }
-                if len(row) < len(record):
-                    raise ValueError("two keys differ only in letter case or spacing")
-                rows[number] = row
+                rows[number] = row_of(record)
             except (ValueError, RecursionError) as error:
                 bad.append(BadRow(number, None, f"{error}.", unit))
-        columns = [[row.get(at, "") for row in rows.values()] for at in range(len(names))]
+        columns = [to_cells([row.get(name) for row in rows.values()]) for name in names]
         return Chunk(list(rows), columns, bad)
 
     def chunks() -> Iterator[Chunk]:

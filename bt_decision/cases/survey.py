@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
-from bt_decision.cases.fields import Field, Layout
+from bt_decision.cases.fields import Field
+from bt_decision.cases.layout import Layout
 from bt_decision.cases.notation import (
     ORDERS,
     Conventions,

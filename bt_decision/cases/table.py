@@ -103,6 +103,14 @@ def to_cell(value: Any) -> Cell:
     return str(value)
 
 
+def to_cells(values: Sequence[Any]) -> Sequence[Cell]:
+    """The cells of a column. Most hold one type, and some types need no look at each value."""
+    kinds = set(map(type, values))
+    if kinds <= {str, Decimal}:
+        return values
+    return list(map(str if kinds == {int} else to_cell, values))
+
+
 def to_json(value: Any) -> str:
     """JSON text in which a Decimal is a number with all its digits."""
     return _ENCODER.encode(value).decode()

@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bt_decision.cases.fields import Wanted
 from bt_decision.cases.header import HEAD_LINES, Header, find_header, no_header
+from bt_decision.cases.layout import Wanted
 from bt_decision.cases.table import (
     CHUNK_ROWS,
     MAX_LOADED,

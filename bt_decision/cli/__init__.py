@@ -1,5 +1,6 @@
 """The `btd` command."""
 
+import gc
 import io
 import sys
 from importlib import import_module
@@ -13,12 +14,30 @@ from bt_decision.cli.app import app
 
 def whole_app() -> typer.Typer:
     """The app, with the commands of every module in `commands`."""
-    for module in iter_modules(commands.__path__):
-        import_module(f"{commands.__name__}.{module.name}")
+    for name in _modules():
+        import_module(f"{commands.__name__}.{name}")
     return app
 
 
+def _app_for(command: str) -> typer.Typer:
+    """A command that has a module of its name need not wait for the others to load."""
+    if command in _modules():
+        import_module(f"{commands.__name__}.{command}")
+    return app if _has(command) else whole_app()
+
+
+def _modules() -> list[str]:
+    return [module.name for module in iter_modules(commands.__path__)]
+
+
+def _has(command: str) -> bool:
+    known = app.registered_commands
+    return any((c.name or getattr(c.callback, "__name__", "")) == command for c in known)
+
+
 def main() -> None:
+    # Imports and batches make many objects and few cycles, so frequent searches find nothing.
+    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    whole_app()(prog_name="btd")
+    _app_for("".join(sys.argv[1:2]))(prog_name="btd")

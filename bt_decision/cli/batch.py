@@ -2,15 +2,20 @@
 
 import os
 import re
-from collections import Counter, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from pydantic import BaseModel
 
 from bt_decision import Engine, Flow, Run
 from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
 from bt_decision.cli.stopping import Stop
+from bt_decision.core.values import are_simple
+from bt_decision.engine.starting import Checked
 from bt_decision.errors import ErasedRun, InvalidInput
 from bt_decision.files import refuse_to_replace
 
@@ -24,7 +29,7 @@ _QUEUED = 5000
 class Tally:
     """What became of the rows so far. The lists stop at LISTED entries; the counts do not."""
 
-    standings: Counter[tuple[str, str | None]] = field(default_factory=Counter)
+    standings: dict[tuple[str, str | None], int] = field(default_factory=lambda: defaultdict(int))
     repeated: int = 0
     erased: int = 0
     on_other_versions: int = 0
@@ -36,7 +41,7 @@ class Tally:
 
     @property
     def runs(self) -> int:
-        return self.standings.total()
+        return sum(self.standings.values())
 
     def having(self, status: str) -> int:
         return sum(n for (other, _), n in self.standings.items() if other == status)
@@ -53,42 +58,48 @@ class Batch:
         self.tally = Tally()
         self._cases, self._out = cases, out
         self._on_bad_row, self._on_progress = on_bad_row, on_progress
-        self._queue: deque[Case[Any] | BadRow] = deque()
+        self._queue: deque[Any] = deque()  # Cases and bad rows.
         self._is_read = False
 
     def run(self, engine: Engine, flow: Flow, by: str | None, stop: Stop) -> None:
-        rows, queue, tally, out = iter(self._cases), self._queue, self.tally, self._out
+        queue, tally, out = self._queue, self.tally, self._out
+        rows = chain.from_iterable(
+            zip(page, _for_engine(page, flow.input), strict=True) for page in self._cases.pages()
+        )
         standings = tally.standings
         while not tally.is_whole and not stop.requested:
             for _, run, error, repeated in engine.start_each(flow, self._feed(rows, stop), by):
-                while isinstance(case := queue.popleft(), BadRow):
+                while type(case := queue.popleft()) is BadRow:
                     self._refuse(case)
-                if isinstance(error, ErasedRun):  # Its outcome is kept, though its case is not.
+                if run is None:
+                    if not isinstance(error, ErasedRun):
+                        self._refuse(BadRow(case.line, None, str(error), self._cases.unit), case)
+                        continue
+                    # Its outcome is kept, though its case is not.
                     run, repeated = engine.get(case.id), True
                     tally.erased += 1
-                if run is None:
-                    self._refuse(BadRow(case.line, None, str(error), self._cases.unit), case)
-                    continue
-                standings[run.status, run.outcome] += 1
-                if repeated or run.status == "error":
+                status, outcome = standing = run.status, run.outcome
+                standings[standing] += 1
+                if repeated or status == "error":
                     self._note(run, case, repeated, flow.version)
                 if out:
-                    out.write((*_cells(run, case.line), *case.kept.values()))
+                    cells = case.id, case.line, status, outcome, run.proposed
+                    out.write((*cells, *_holdup(run, status), *case.kept.values()))
                 if not queue:
                     self._on_progress(tally.runs + tally.bad)
             while queue:
-                self._refuse(queue.popleft())  # type: ignore[arg-type]
+                self._refuse(queue.popleft())
             tally.is_whole = self._is_read
             self._on_progress(tally.runs + tally.bad)
 
-    def _feed(self, rows: Iterator[Case[Any] | BadRow], stop: Stop) -> Iterator[tuple[str, Any]]:
+    def _feed(self, rows: Iterator[tuple[Any, Any]], stop: Stop) -> Iterator[tuple[str, Any]]:
         queue = self._queue
-        for row in rows:
+        for row, given in rows:
             if stop.requested:
                 return
             queue.append(row)
-            if not isinstance(row, BadRow):
-                yield row.id, row.input
+            if type(row) is not BadRow:
+                yield row.id, given
             elif len(queue) > _QUEUED:
                 return
         self._is_read = True
@@ -115,13 +126,28 @@ class Batch:
             self._out.write((*cells, *kept))
 
 
-def _cells(run: Run, line: int) -> tuple[object, ...]:
-    status = run.status
+def _for_engine(page: list[Case[Any] | BadRow], model: type[BaseModel]) -> list[object]:
+    """Each row's input, as Checked if the engine would find nothing in it to check or freeze."""
+    inputs: list[Any] = [None if isinstance(row, BadRow) else row.input for row in page]
+    count = len(model.model_fields)
+    return [
+        Checked(fields)
+        if type(case) is model
+        # Defaults have not been validated, and a validator may have added to the fields.
+        and len(case.__pydantic_fields_set__) == len(fields := case.__dict__) == count
+        and not case.__pydantic_extra__
+        and are_simple(fields.values())
+        else case
+        for case in inputs
+    ]
+
+
+def _holdup(run: Run, status: str) -> tuple[str | None, str | None]:
+    """The wait and the detail of a run that has not ended."""
     if status not in ("waiting", "error"):
-        return run.id, line, status, run.outcome, run.proposed, None, None
+        return None, None
     waits = run.waits
-    detail = run.error or "; ".join([wait.what for wait in waits])
-    return run.id, line, status, None, run.proposed, waits[0].id if waits else None, detail
+    return waits[0].id if waits else None, run.error or "; ".join([wait.what for wait in waits])
 
 
 def check_out(

@@ -2,21 +2,16 @@
 
 import os
 import re
-import sys
-import traceback
-from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
-from importlib import import_module
+from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bt_decision import trees
-from bt_decision.cli.output import reserved_stdout
+from bt_decision.cli.modules import load_module, read_file
 from bt_decision.errors import (
-    BTError,
     FlowError,
     InvalidInput,
     MissingCode,
@@ -51,7 +46,6 @@ SetOption = Annotated[
 
 _FILE = re.compile(r"(?P<path>.+?\.(?P<kind>py|json))(?::(?P<rest>.+))?", re.IGNORECASE)
 _SHORT_ID = re.compile("row-[0-9a-f]{1,19}")
-_files: dict[tuple[Path, bytes], ModuleType] = {}
 
 
 def open_engine(
@@ -190,7 +184,7 @@ def _named_flows(text: str) -> "dict[str, Flow]":
             f'No ready-made tree is called "{text}".{hint} FLOW is file.py, file.py:name, '
             f"module:name, flow.json or one of: {', '.join(trees.names())}."
         )
-    members = vars(_module(source))
+    members = vars(load_module(source))
     flows = {key: value for key, value in members.items() if isinstance(value, Flow)}
     if name and name not in flows:
         # The flow's own name serves as well as its variable's.
@@ -218,7 +212,7 @@ def _json_flow(path: Path, functions: str | None) -> "Flow":
     members: dict[str, Any] = {}
     if functions:
         is_tree = functions in trees.names()
-        members = vars(trees.load(functions) if is_tree else _module(functions))
+        members = vars(trees.load(functions) if is_tree else load_module(functions))
     types = [
         value
         for value in members.values()
@@ -227,7 +221,7 @@ def _json_flow(path: Path, functions: str | None) -> "Flow":
         and value.__module__.partition(".")[0] not in ("pydantic", "enum")
     ]
     try:
-        text = _read(path).decode("utf-8-sig")
+        text = read_file(path).decode("utf-8-sig")
         flow = Flow.from_json(text)
         return Flow.from_json(text, _code_for(flow, members), types=types) if functions else flow
     except UnicodeError:
@@ -250,55 +244,3 @@ def _code_for(flow: "Flow", members: dict[str, Any]) -> dict[str, Any]:
                 code[name] = found
                 break
     return code
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InvalidInput(f"{path}: {error.strerror}.") from None
-
-
-def _module(source: str) -> ModuleType:
-    """Run a file, or import a module, with its neighbours importable as they are for `python`."""
-    if not source.lower().endswith(".py"):
-        if os.getcwd() not in sys.path:
-            sys.path.insert(0, os.getcwd())
-        with _blaming(source):
-            return import_module(source)
-    path, text = Path(source).resolve(), _read(Path(source))
-    if (path, text) not in _files:
-        _prefer_neighbours(path.parent)
-        name = path.stem if path.stem not in sys.modules else f"{path.stem}_{len(_files)}"
-        module = sys.modules[name] = ModuleType(name)
-        module.__file__ = str(path)
-        with _blaming(source):
-            exec(compile(text, path, "exec"), vars(module))
-        _files[path, text] = module
-    return _files[path, text]
-
-
-def _prefer_neighbours(folder: Path) -> None:
-    """Two versions of a flow, in two folders, must each import their own neighbours."""
-    earlier = {path.parent for path, _ in _files} - {folder}
-    for name, module in list(sys.modules.items()) if earlier else ():
-        top, file = name.partition(".")[0], Path(getattr(module, "__file__", None) or "")
-        homes = (other / entry for other in earlier for entry in (top, f"{top}.py"))
-        is_shadowed = (folder / top).is_dir() or (folder / f"{top}.py").exists()
-        if is_shadowed and top != "bt_decision" and any(map(file.is_relative_to, homes)):
-            del sys.modules[name]
-    sys.path.insert(0, str(folder))
-
-
-@contextmanager
-def _blaming(source: str) -> Iterator[None]:
-    """Report a failure in the user's module by its line."""
-    try:
-        with reserved_stdout():
-            yield
-    except (Exception, SystemExit) as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [f for f in frames if f.name == "<module>" and "site-packages" not in f.filename]
-        where = f"{own[-1].filename}, line {own[-1].lineno}" if own else source
-        what = str(error) if isinstance(error, BTError) else f"{type(error).__name__}: {error}"
-        raise FlowError(f"{where}: {what}") from error

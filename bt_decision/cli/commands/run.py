@@ -1,5 +1,6 @@
 """btd run: decide a file of cases."""
 
+import gc
 import sys
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -78,6 +79,8 @@ def run(
     kept = list(dict.fromkeys(keep or ()))
     if kept and not out:
         raise typer.BadParameter("--keep copies columns to the file that --out names.")
+    # Spares the exit a search of the libraries. Not after the flow: its open files must be closed.
+    gc.freeze()
     flow = loading.load_runnable(source, changes)
     options = ReadOptions(encoding, delimiter, decimal, date_order, sheet, header_line)
     with progress(f"Checking {path.name}"):
