@@ -89,12 +89,12 @@ def dispatch(top: Frame, *, stopped: bool) -> None:
             return
     for key, wait, has_code in announced:
         if has_code:
-            _announce(top, key, wait)
+            announce(top, key, wait)
         elif run.waits_before.get(key) is not wait:
             top.announce_wait(wait)
 
 
-def _announce(frame: Frame, key: str, wait: OpenWait) -> None:
+def announce(frame: Frame, key: str, wait: OpenWait) -> None:
     run = frame.run
     if key in run.waits_before:
         retract(frame, key, "answered")

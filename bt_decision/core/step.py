@@ -31,7 +31,13 @@ _WITHOUT_TICK = frozenset({"claim", "release", "reassign", "leave", *ANNOTATIONS
 _RESUMING = frozenset({"answer", "facts", "event", "settle"})
 
 
-def step(run: RunState, cause: str, given: Fields, now: int) -> bool:
+def step(
+    run: RunState,
+    cause: str,
+    given: Fields,
+    now: int,
+    proceed: Callable[[Frame], None] = ticking.proceed,
+) -> bool:
     """Apply one cause at the instant `now`. False if it changed nothing, and left no record.
 
     Timers that are due must have had their own `time` step first.
@@ -47,7 +53,7 @@ def step(run: RunState, cause: str, given: Fields, now: int) -> bool:
     if resumes and status == "waiting":
         run.note(events.FLOW_RESUMED, "", {"cause": cause})
     if cause not in _WITHOUT_TICK:
-        ticking.proceed(frame)
+        proceed(frame)
     elif cause == "reassign":
         effects.dispatch(frame, stopped=run.status != "waiting")
     if cause == "time" and run.edits == edits and run.status == status:

@@ -114,7 +114,7 @@ class _Batch:
                     run, fields = begin(runner, flow, run_id, case, runner.now())
                 except InvalidInput:
                     continue
-                step(run, "start", {"input": fields, **by}, run.now)
+                step(run, "start", {"input": fields, **by}, run.now, runner.proceed)
                 commit.add(run, "start")
                 runs[run_id] = run
         if not self._commit(commit):
@@ -151,7 +151,7 @@ class _Batch:
                 continue
             together.add(run_id)
             was_error, (cause, given) = run.status == "error", outcome
-            step(run, cause, frozen_result(run, wait, given), now)
+            step(run, cause, frozen_result(run, wait, given), now, runner.proceed)
             commit.add(run, cause, was_error)
         for run_id, wait, outcome in alone if self._commit(commit) else done:
             more: list[OpenWait] = []

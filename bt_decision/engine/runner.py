@@ -21,6 +21,7 @@ from bt_decision.core.values import Fields, is_simple
 from bt_decision.engine.arguments import is_printable, refuse_object
 from bt_decision.engine.catalog import Catalog
 from bt_decision.engine.leases import Leases
+from bt_decision.engine.routes import Routes
 from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Journal, Moved
@@ -44,6 +45,7 @@ class Runner:
         self.now: Callable[[], int] = (lambda: to_micros(clock())) if clock else _system_time
         self.leases = Leases(journal, self.now, lease)
         self.world = LiveWorld(journal.claimant)
+        self.proceed = Routes().proceed
         self._committed, self._read_snapshot = committed, journal.snapshot
         self._holds_simulation = journal.holds_simulation()
 
@@ -102,7 +104,7 @@ class Runner:
     ) -> list[OpenWait]:
         """Take one step and commit it. Returns its effects, which this process must now perform."""
         was_error = run.status == "error"
-        if not step(run, cause, given, now):
+        if not step(run, cause, given, now, self.proceed):
             return []
         commit = self.new_commit(flow)
         commit.add(run, cause, was_error)

@@ -151,7 +151,7 @@ def test_a_reports_page_says_why_figures_are_blank_and_gives_shares_in_per_cent(
     report = decided.report("boundaries")
     assert f"{report.dicts()[0]['referral_rate']:.1%}</td>" in to_html(report)
     with Engine(":memory:") as engine:
-        engine.start(racing(), {})
+        engine.label(engine.start(racing(), {}).id, "ship")
         report = engine.report("boundaries")
     assert report.notes[0] in words(to_html(report))
 
