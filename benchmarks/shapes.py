@@ -95,6 +95,11 @@ SHAPES: dict[str, tuple[str, int, Callable[[Engine, int], int]]] = {
         shaped(lambda n: sequence("s", *(SignOff(f"g{i}") for i in range(n)))),
     ),
     "Items with an action each": ("item", 2000, shaped(lambda n: ForEach("each", "flags", act()))),
+    "Items with a task each": (
+        "item",
+        1000,
+        shaped(lambda n: ForEach("each", "flags", AsyncAction("t"))),
+    ),
     "Tasks open at once in one run": (
         "task",
         300,

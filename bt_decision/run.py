@@ -106,9 +106,8 @@ class Run:
     def __init__(self, state: RunState) -> None:
         # As bytes: the state may move on, and a million runs should weigh little.
         content = encode(record.whole_state(state))
-        cited = cited_snapshots(content) if state.cites_snapshots else None
-        snapshots = {name: state.snapshot_bytes(name) for name in cited} if cited else None
-        self._held = (
+        snapshots = _cited(state, content) if state.cites_snapshots else None
+        self._held: tuple[Any, ...] = (
             state.id,
             state.status,
             state.outcome,
@@ -121,17 +120,29 @@ class Run:
         self._program = state.program  # Apart, so that the garbage collector can skip the tuple.
         self._state: RunState | None = None
 
+    @classmethod
+    def keeping(cls, state: RunState) -> "Run":
+        """For a state that will not move on. It is quicker to make and to read, and weighs more."""
+        run = cls.__new__(cls)
+        run._held, run._state = (state.id, state.status, state.outcome), state
+        snapshots = (
+            _cited(state, encode(record.whole_state(state))) if state.cites_snapshots else {}
+        )
+        state.world, state.read_snapshot = None, snapshots.__getitem__  # type: ignore[assignment]
+        state.snapshots, state.views = {}, {}
+        return run
+
     @property
     def id(self) -> str:
-        return self._held[0]
+        return self._held[0]  # type: ignore[no-any-return]
 
     @property
     def status(self) -> str:
-        return self._held[1]
+        return self._held[1]  # type: ignore[no-any-return]
 
     @property
     def proposed(self) -> str | None:
-        return self._held[2]
+        return self._held[2]  # type: ignore[no-any-return]
 
     @property
     def outcome(self) -> str | None:
@@ -214,6 +225,10 @@ class Run:
     def __repr__(self) -> str:
         detail = self.error or self.outcome or "; ".join(wait.what for wait in self.waits)
         return f"<Run {self.id} {self.status}{': ' + detail if detail else ''}>"
+
+
+def _cited(run: RunState, content: bytes) -> dict[str, bytes]:
+    return {name: run.snapshot_bytes(name) for name in cited_snapshots(content)}
 
 
 def public_wait(run: RunState, wait: OpenWait) -> Wait:

@@ -27,6 +27,10 @@ if TYPE_CHECKING:
     from bt_decision.core.world import Request, World
 
 FINISHED = frozenset({"completed", "failed", "cancelled"})
+_SAVED_SCALARS = (
+    *("started", "seq", "hash", "last_whole", "ticks", "event_count", "wait_count", "status"),
+    *("outcome", "erased", "cites_snapshots", "read_snapshot"),
+)
 _SNAPSHOT = re.compile(rb'\{"\$snapshot":"([0-9a-f]{64})"\}')
 
 
@@ -60,13 +64,11 @@ class RunState:
     """
 
     __slots__ = (
-        *("id", "program", "world", "read_snapshot", "started", "now", "seq", "hash", "ticks"),
-        *("event_count", "wait_count", "status", "outcome", "erased", "cites_snapshots", "board"),
-        *("memory", "waits", "trails", "snapshots", "views", "lacking", "requests", "edits"),
-        *("writes", "witnessed", "again", "starved", "ending", "culprit", "whole", "trail"),
-        *("notes", "written", "remembered", "waits_before", "new_snapshots", "claims"),
-        "last_whole",
-        "__weakref__",
+        *_SAVED_SCALARS,
+        *("id", "program", "world", "now", "board", "memory", "waits", "trails", "snapshots"),
+        *("views", "lacking", "requests", "edits", "writes", "witnessed", "again", "starved"),
+        *("ending", "culprit", "whole", "trail", "notes", "written", "remembered", "waits_before"),
+        *("new_snapshots", "claims", "__weakref__"),
     )
 
     def __init__(self, run_id: str, program: "Program", world: "World", now: int) -> None:
@@ -97,6 +99,16 @@ class RunState:
         self.new_snapshots: dict[str, bytes] = {}
         self.claims: dict[str, str | None] = {}
         self.begin_step()
+
+    def copy(self) -> "RunState":
+        """Between steps: another that can move on without this one."""
+        other = RunState(self.id, self.program, self.world, self.now)
+        for name in _SAVED_SCALARS:
+            setattr(other, name, getattr(self, name))
+        other.board, other.memory = self.board.copy(), self.memory.copy()
+        other.waits, other.waits_before = self.waits.copy(), self.waits.copy()
+        other.trails = self.trails.copy()
+        return other
 
     def begin_step(self) -> None:
         if len(self.waits) > 1:  # In one order, whether or not the run was loaded in between.

@@ -118,7 +118,7 @@ class Deciding(Store):
             model = self._runner.catalog.version(gate.program.version).form_of(gate)
             return {"form": run.freeze(validate(model, form or {}, "The form"), "form")}
 
-        return Run(address(self._runner, wait_id, "answer", ("human",), given, complete))
+        return Run.keeping(address(self._runner, wait_id, "answer", ("human",), given, complete))
 
     def complete(self, wait_id: str, result: Any = None, by: str | None = None) -> Run:
         """The result of a task. It is stored under the AsyncAction's name."""
@@ -126,7 +126,7 @@ class Deciding(Store):
         def frozen(run: RunState, wait: OpenWait | None) -> Fields:
             return {"value": run.freeze(result, "result")}
 
-        return Run(
+        return Run.keeping(
             address(self._runner, wait_id, "result", ("task", "effect"), signature(by), frozen)
         )
 
@@ -134,7 +134,7 @@ class Deciding(Store):
         """A task could not be done. That is a fault, never a FAILURE."""
         text = error if isinstance(error, str) else f"{type(error).__name__}: {error}"
         given = {"error": prose(text[:2000], "An error"), **signature(by)}
-        return Run(address(self._runner, wait_id, "failure", ("task", "effect"), given))
+        return Run.keeping(address(self._runner, wait_id, "failure", ("task", "effect"), given))
 
     def send(self, run_id: str, event: str, payload: Any = None, key: str | None = None) -> Run:
         """An outside event. Sending a `key` again changes nothing, even after the run has ended."""
@@ -146,7 +146,7 @@ class Deciding(Store):
             given = named | {"payload": run.freeze(payload, "payload")}
             return None if mailbox.is_repeat(run, given) else ("event", given)
 
-        return Run(self._runner.apply(run_id, prepare))
+        return Run.keeping(self._runner.apply(run_id, prepare))
 
     def provide(
         self,
@@ -167,4 +167,4 @@ class Deciding(Store):
             changes = corrections.differences(run, revalidated(model, run, facts))
             return ("facts", {"input": changes, **signed}) if changes else None
 
-        return Run(self._runner.apply(run_id, prepare))
+        return Run.keeping(self._runner.apply(run_id, prepare))

@@ -43,7 +43,7 @@ class Explaining(Store):
                     f"It started at {to_iso(started)}."
                 )
         programs = [runner.catalog.version(read_head(step.head).version).program for step in steps]
-        return History(list(zip(steps, programs, strict=True)), runner.restore(steps), as_of)
+        return History(list(zip(steps, programs, strict=True)), runner.loader.restore(steps), as_of)
 
 
 def _instant(at: datetime | str | None) -> datetime | None:

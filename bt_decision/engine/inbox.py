@@ -92,7 +92,7 @@ class Inbox(Store):
     def claim(self, wait_id: str, by: str, roles: Sequence[str] = ()) -> Run:
         """Take a gate, so that nobody else answers it, or a task, under a lease: see `renew`."""
         given = {**signature(identifier(by, "by")), "roles": names(roles, "A role")}
-        return Run(address(self._runner, wait_id, "claim", ("human", "task"), given))
+        return Run.keeping(address(self._runner, wait_id, "claim", ("human", "task"), given))
 
     def claim_task(self, queue: str, by: str) -> Wait | None:
         """Claim the most urgent unclaimed task of a queue, if there is one."""
@@ -119,7 +119,7 @@ class Inbox(Store):
     def release(self, wait_id: str, by: str) -> Run:
         """Give back a claimed gate, or a claimed task whose work has not begun."""
         given = signature(identifier(by, "by"))
-        return Run(address(self._runner, wait_id, "release", ("human", "task"), given))
+        return Run.keeping(address(self._runner, wait_id, "release", ("human", "task"), given))
 
     def reassign(
         self,
@@ -135,4 +135,4 @@ class Inbox(Store):
         if not any(given.values()):
             raise InvalidInput("Say who is to have the gate, with to= or role=.")
         signed = given | signature(identifier(by, "by"), reason)
-        return Run(address(self._runner, wait_id, "reassign", ("human",), signed))
+        return Run.keeping(address(self._runner, wait_id, "reassign", ("human",), signed))

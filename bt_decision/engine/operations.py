@@ -24,12 +24,12 @@ class Operations(Store):
         def prepare(run: RunState) -> Cause | None:
             return None if run.status == "cancelled" else ("cancel", given)
 
-        return Run(self._runner.apply(run_id, prepare))
+        return Run.keeping(self._runner.apply(run_id, prepare))
 
     def retry(self, run_id: str, by: str | None = None, reason: str | None = None) -> Run:
         """Go on from the node whose fault stopped the run."""
         given = signature(by, reason)
-        return Run(self._runner.apply(run_id, lambda _: ("retry", given)))
+        return Run.keeping(self._runner.apply(run_id, lambda _: ("retry", given)))
 
     def settle(
         self,
@@ -48,7 +48,7 @@ class Operations(Store):
         def frozen(run: RunState, wait: OpenWait | None) -> Fields:
             return {"value": run.freeze(result, "result")} if happened else {}
 
-        return Run(address(self._runner, wait_id, "settle", ("effect",), given, frozen))
+        return Run.keeping(address(self._runner, wait_id, "settle", ("effect",), given, frozen))
 
     def errors(self, limit: int | None = None) -> list[Run]:
         """The runs in error, oldest first."""

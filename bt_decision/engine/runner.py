@@ -8,10 +8,8 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from msgspec import DecodeError
-
 from bt_decision.calling import LiveWorld, describe, invoke
-from bt_decision.core import limits, record
+from bt_decision.core import limits
 from bt_decision.core.calls import Call
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.step import step
@@ -21,6 +19,7 @@ from bt_decision.core.values import Fields, is_simple
 from bt_decision.engine.arguments import is_printable, refuse_object
 from bt_decision.engine.catalog import Catalog
 from bt_decision.engine.leases import Leases
+from bt_decision.engine.loading import Loader
 from bt_decision.engine.routes import Routes
 from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
 from bt_decision.flow import Flow
@@ -45,6 +44,7 @@ class Runner:
         self.now: Callable[[], int] = (lambda: to_micros(clock())) if clock else _system_time
         self.leases = Leases(journal, self.now, lease)
         self.world = LiveWorld(journal.claimant)
+        self.loader = Loader(journal, self.catalog, self.new_run)
         self.proceed = Routes().proceed
         self._committed, self._read_snapshot = committed, journal.snapshot
         self._holds_simulation = journal.holds_simulation()
@@ -54,30 +54,16 @@ class Runner:
         run.read_snapshot = self._read_snapshot
         return run
 
-    def restore(self, steps: list[record.Step]) -> RunState:
-        try:
-            return self._restore(steps)
-        except DecodeError:
-            raise StoreError(f'Run "{steps[0].run_id}" cannot be read. Run `btd verify`.') from None
-
-    def _restore(self, steps: list[record.Step]) -> RunState:
-        last = steps[-1]
-        run = self.new_run(
-            self.catalog.version(record.read_head(last.head).version), last.run_id, 0
-        )
-        record.restore(run, steps)
-        return run
-
     def load(self, run_id: str) -> RunState:
         if type(run_id) is not str and isinstance(run_id, int | UUID):  # As `start` takes it.
             run_id = str(run_id)
         is_id = isinstance(run_id, str) and is_printable(run_id)
-        steps = self.journal.recent_steps(run_id) if is_id else None
-        if not steps:
+        run = self.loader.load(run_id) if is_id else None
+        if run is None:
             refuse_object(run_id)
             shown = run_id if is_id else ascii(run_id)
             raise UnknownRun(f'No run has the id "{shown:.300}".')
-        return self.restore(steps)
+        return run
 
     def new_commit(self, flow: Flow | None = None) -> Commit:
         commit = Commit()

@@ -84,7 +84,7 @@ def start_one(
         except Moved:
             is_new = False
         else:
-            return Started(run_id, Run(runner.serve(run, announced) if announced else run))
+            return Started(run_id, Run.keeping(runner.serve(run, announced) if announced else run))
 
 
 def _stated(flow: Flow, case: object, fields: Fields) -> Fields:

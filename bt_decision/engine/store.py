@@ -66,7 +66,7 @@ class Store:
 
     def get(self, id: str) -> Run:
         """A run as it stands. Loading it runs none of the flow's code."""
-        return Run(self._runner.load(id))
+        return Run.keeping(self._runner.load(id))
 
     def history(self, run_id: str) -> list[Run]:
         """The run as it stood after each of its steps."""

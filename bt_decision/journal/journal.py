@@ -28,6 +28,7 @@ _INSERT_STEP = (
 )
 _INSERT_WAIT = f"INSERT INTO waits ({WAIT_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _RELEASE_LEASE = "DELETE FROM leases WHERE run_id = ? AND number = ?"
+_STEPS = f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? AND seq >= ? ORDER BY seq LIMIT ?"
 _RECENT_STEPS = (
     f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
 )
@@ -127,9 +128,8 @@ class Journal(ABC):
             before, page = steps[-1].seq, 4 * page
         return steps[::-1]
 
-    def steps(self, run_id: str, limit: int = 2**31 - 1) -> list[Step]:
-        query = f"SELECT {STEP_COLUMNS} FROM steps WHERE run_id = ? ORDER BY seq LIMIT ?"
-        return [Step(*row) for row in self.read(query, (run_id, limit))]
+    def steps(self, run_id: str, limit: int = 2**31 - 1, since: int = -(2**31)) -> list[Step]:
+        return [Step(*row) for row in self.read(_STEPS, (run_id, since, limit))]
 
     def existing(self, run_ids: Sequence[str]) -> set[str]:
         marks = ", ".join("?" * len(run_ids))

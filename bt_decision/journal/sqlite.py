@@ -25,7 +25,7 @@ from bt_decision.journal.journal import (
 FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
 _APPLICATION_ID = int.from_bytes(b"btdj")
-_ROWS_AT_ONCE = 200
+_FEW_ROWS, _ROWS_AT_ONCE = 8, 200
 _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
@@ -146,7 +146,7 @@ class SQLiteJournal(Journal):
 
 def _execute_many(db: sqlite3.Connection, statement: str, rows: Sequence[Row]) -> None:
     """Rows share statements where they can, which is quicker than executemany."""
-    if not (parts := joinable(statement)):
+    if len(rows) < _FEW_ROWS or not (parts := joinable(statement)):
         db.executemany(statement, rows)
         return
     before, row, after = parts
@@ -154,6 +154,9 @@ def _execute_many(db: sqlite3.Connection, statement: str, rows: Sequence[Row]) -
     before = before.replace("INSERT INTO", "INSERT OR FAIL INTO")
     for start in range(0, len(rows), _ROWS_AT_ONCE):
         some = rows[start : start + _ROWS_AT_ONCE]
+        values, width = [*chain.from_iterable(some)], len(some[0])
         # sqlite3 searches for an adapter for each bytes object, but not for a bytearray.
-        values = [bytearray(v) if type(v) is bytes else v for v in chain.from_iterable(some)]
+        for place, value in enumerate(some[0]):
+            if type(value) is bytes and None not in (column := values[place::width]):
+                values[place::width] = map(bytearray, column)
         db.execute(before + ",".join([row] * len(some)) + after, values)

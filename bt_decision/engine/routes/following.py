@@ -9,7 +9,6 @@ from bt_decision.core import ticking
 from bt_decision.core.calls import Call
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault, Missing
-from bt_decision.core.node import Node
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields
 from bt_decision.core.world import World
@@ -69,13 +68,12 @@ class Routes:
         run = frame.run
         if run.waits or run.ending or run.seq > _LAST_STEP:
             return ticking.proceed(frame)
-        board, notes, remembered, outcome = run.board, run.notes, run.remembered, run.outcome
-        start = run.program, outcome, *run.trails, *run.trail, *remembered
+        start = run.program, run.outcome, *run.trails, *run.trail, *run.remembered
         turn = self._starts.get(start)
         if turn is None:
             return self._tick(frame, start)
-        noted, tokens = len(notes), len(run.trail)
-        frame.board, run.remembered = board.copy(), remembered.copy()
+        notes, noted, tokens = run.notes, len(run.notes), len(run.trail)
+        before = run.board.copy(), run.memory.copy(), run.remembered.copy(), run.outcome
         try:
             while act := turn.act:
                 answer, note = act(frame)
@@ -85,7 +83,7 @@ class Routes:
             pass
         if ending := turn.ending:
             run.trail[tokens:], run.status, written, shared, forgotten = ending
-            run.board, run.ticks = frame.board, run.ticks + 1
+            run.ticks += 1
             run.written |= written
             run.remembered = shared | run.remembered
             run.memory |= run.remembered
@@ -95,10 +93,10 @@ class Routes:
         # Nothing of the route stays, but a signal that it has called is not called again.
         world = run.world
         run.world = _Told(world, dict(zip(turn.signals_before(), reversed(notes), strict=False)))
-        del notes[noted:]
-        frame.board, run.remembered, run.outcome = board, remembered, outcome
+        del notes[noted:], run.trail[tokens:]
+        run.board, run.memory, run.remembered, run.outcome = before
         try:
-            return self._tick(frame, start)
+            return self._tick(Frame(run), start)
         finally:
             run.world = world
 
@@ -117,14 +115,13 @@ class Routes:
                 turn = self._starts.setdefault(start, Turn())
                 for lesson in lessons:
                     turn = turn.teach(lesson)
-                signals = [lesson.signal.node for lesson in lessons if lesson.signal]
-                turn.ending = _ending(run, trail, given, signals)
+                turn.ending = _ending(run, trail, given, lessons)
                 self._size += len(lessons)
 
 
-def _ending(run: RunState, trail: str, given: list[str], signals: list[Node]) -> Ending:
-    own = dict.fromkeys([*given, *(signal.slot for signal in signals)])
-    written = dict.fromkeys(str(signal.key) for signal in signals)
+def _ending(run: RunState, trail: str, given: list[str], lessons: list[Lesson]) -> Ending:
+    own = dict.fromkeys([*given, *(key for lesson in lessons for key in lesson.remembers)])
+    written = dict.fromkeys(str(lesson.signal.node.key) for lesson in lessons if lesson.signal)
     forgotten = [key for key, value in run.remembered.items() if value is None]
     return Ending([trail], run.status, written, run.remembered | own, forgotten)
 

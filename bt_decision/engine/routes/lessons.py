@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from bt_decision.core import effects, events
@@ -24,6 +25,8 @@ class Lesson(NamedTuple):
     act: Act
     answer: bool = True
     signal: Call | None = None
+    # The keys of the run's memory that the act sets.
+    remembers: tuple[str, ...] = ()
 
 
 # What follows these depends on no value of the case, apart from the run's outcome.
@@ -36,13 +39,19 @@ _OPENINGS = {events.GATE_ASSIGNED, events.ACTION_DISPATCHED}
 def lessons_of(run: RunState, trail: str, notes: list[Fields]) -> list[Lesson] | None:
     """For the tick that the run has just taken. None if another case might take it differently."""
     tokens = [(code, slot) for _, code, slot in events.tokens(trail)]
-    if trail.count(events.TICK) != 1 or not _has_plain_past(run) or _hides_a_choice(run, tokens):
+    if trail.count(events.TICK) != 1 or not _has_plain_past(run):
         return None
     lessons = []
+    if gate := _gate_just_passed(run, tokens):
+        decides = ("decided",) if gate.passing_decides else ()
+        lessons.append(Lesson(_advancing(gate), remembers=(gate.slot, *decides)))
+    if _hides_a_choice(run, tokens, gate):
+        return None
     noted = [(code, slot) for code, slot in tokens if code.isupper()]
     for (code, slot), note in zip(noted, notes, strict=True):
-        if code == events.WAIT_OPENED and note["kind"] in ("human", "task"):
-            continue  # Its node notes this along with the next event.
+        is_opening = code == events.WAIT_OPENED and note["kind"] in ("human", "task")
+        if is_opening or (gate and slot == gate.slot):
+            continue  # Its node notes this as it advances.
         if (lesson := _lesson(code, run.program.at(slot) if slot else None, note)) is None:
             return None
         lessons.append(lesson)
@@ -69,7 +78,17 @@ def _is_plain(node: Node) -> bool:
     return is_known or (node.is_stock and not node.is_concurrent)
 
 
-def _hides_a_choice(run: RunState, tokens: list[tuple[str, str]]) -> bool:
+def _gate_just_passed(run: RunState, tokens: list[tuple[str, str]]) -> HumanGate | None:
+    """If the tick began there, and any passing answer would have left the same outcome."""
+    _, cause, slot = next(events.tokens(run.trail[0]))
+    gate = run.program.at(slot) if cause == events.GATE_APPROVED else None
+    if not isinstance(gate, HumanGate) or (gate.passing_decides and len(gate.spec.passing) > 1):
+        return None
+    way_down = takewhile(lambda token: token[0] == events.NODE_RESUMED, tokens)
+    return gate if (events.NODE_RESUMED, slot) in way_down else None
+
+
+def _hides_a_choice(run: RunState, tokens: list[tuple[str, str]], passed: Node | None) -> bool:
     """Whether a node read a value or the clock, and left no event by which to branch."""
     seen = set(tokens)
     for code, slot in tokens:
@@ -78,7 +97,8 @@ def _hides_a_choice(run: RunState, tokens: list[tuple[str, str]]) -> bool:
             return True
         if isinstance(node, Rule) and code == events.CONDITION_MET and node.last_valid is not None:
             return True
-        if isinstance(node, HumanGate) and (events.GATE_ASSIGNED, slot) not in seen:
+        is_gate = isinstance(node, HumanGate) and node is not passed
+        if is_gate and (events.GATE_ASSIGNED, slot) not in seen:
             return True
         is_boundary = isinstance(node, Boundary) and code == events.NODE_STARTED
         if is_boundary and seen.isdisjoint((test, slot) for test in _TESTS):
@@ -94,9 +114,9 @@ def _lesson(code: str, node: Node | None, note: Fields) -> Lesson | None:
     if code in _TESTS and isinstance(node, Condition | Rule | Boundary):
         return Lesson(node.evaluate, code != events.CONDITION_NOT_MET)
     if code == events.SIGNAL_GENERATED and isinstance(node, Signal):
-        return Lesson(_computing(node), signal=node.fn)
+        return Lesson(_computing(node), signal=node.fn, remembers=(node.slot,))
     if code in _OPENINGS and node is not None:
-        return Lesson(_opening(node))
+        return Lesson(_advancing(node))
     return None
 
 
@@ -120,13 +140,14 @@ def _computing(signal: Signal) -> Act:
     return compute
 
 
-def _opening(node: Node) -> Act:
+def _advancing(node: Node) -> Act:
+    """The node's own code. The last payload so far is taken off, since the follower adds one."""
     slot, is_action = node.slot, isinstance(node, Action)
 
-    def open_wait(frame: Frame) -> tuple[bool, Fields]:
+    def advance(frame: Frame) -> tuple[bool, Fields]:
         node.advance(frame)
         if is_action:
             effects.announce(frame, slot, frame.run.waits[slot])
         return True, frame.run.notes.pop()
 
-    return open_wait
+    return advance
