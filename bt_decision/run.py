@@ -196,9 +196,9 @@ class Run:
     def waits(self) -> list[Wait]:
         """Oldest first, with timers and notices last."""
         state = self.state
-        waits = sorted(
-            state.waits.values(), key=lambda w: (w.kind == "timer" or is_notice(w), w.number)
-        )
+        waits = [*state.waits.values()]
+        if len(waits) > 1:
+            waits.sort(key=lambda wait: (wait.kind == "timer" or is_notice(wait), wait.number))
         return [public_wait(state, wait) for wait in waits]
 
     @property
@@ -233,32 +233,44 @@ def _cited(run: RunState, content: bytes) -> dict[str, bytes]:
 
 def public_wait(run: RunState, wait: OpenWait) -> Wait:
     node, detail = run.program.at(wait.slot), wait.detail
-    groups = detail.get("groups", ())
-    facts = facts_shown(run, wait) if groups else {}
-    if run.cites_snapshots:  # The wait may outlive its engine.
-        for name in cited_snapshots(encode(facts)):
-            run.snapshot(name)
+    particulars: Fields = {}
+    if groups := detail.get("groups"):
+        facts = facts_shown(run, wait)
+        if run.cites_snapshots:  # The wait may outlive its engine.
+            for name in cited_snapshots(encode(facts)):
+                run.snapshot(name)
+        particulars = {
+            "options": tuple(node.spec.options),
+            "roles": _of_all(groups, "roles"),
+            "reviewers": _of_all(groups, "reviewers"),
+            "voters": tuple([voter for voter, _ in detail["votes"]]) if "votes" in detail else (),
+            "facts": _Values(run, facts),
+            "seen": digest_of_facts(run, facts),
+        }
+    elif "args" in detail:
+        args = {name: run.thaw(value) for name, value in detail["args"].items()}
+        particulars = {"args": args, "idempotency_key": detail.get("key")}
     return Wait(
-        id=run.wait_id(wait),
-        run_id=run.id,
-        flow=run.program.name,
-        kind=wait.kind,
-        node=node.name,
-        path=node.path,
-        what=_what(node, wait),
-        opened_at=to_datetime(wait.opened),
-        due=None if wait.due is None else to_datetime(wait.due),
-        options=tuple(node.spec.options) if groups else (),
-        roles=tuple(dict.fromkeys(role for group in groups for role in group["roles"])),
-        reviewers=tuple(dict.fromkeys(name for group in groups for name in group["reviewers"])),
-        voters=tuple(voter for voter, _ in detail.get("votes", ())),
-        facts=_Values(run, facts),
-        seen=digest_of_facts(run, facts) if groups else None,
-        args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
-        idempotency_key=detail.get("key") if "args" in detail else None,
+        run.wait_id(wait),
+        run.id,
+        run.program.name,
+        wait.kind,
+        node.name,
+        node.path,
+        _what(node, wait),
+        to_datetime(wait.opened),
+        None if wait.due is None else to_datetime(wait.due),
         claimed_by=detail.get("holder"),
         item=_item(wait.slot),
+        **particulars,
     )
+
+
+def _of_all(groups: list[Fields], part: str) -> tuple[str, ...]:
+    names: Fields = {}
+    for group in groups:
+        names |= dict.fromkeys(group[part])
+    return tuple(names)
 
 
 def facts_shown(run: RunState, wait: OpenWait) -> Fields:
@@ -303,7 +315,7 @@ def _what(node: Node, wait: OpenWait) -> str:
 
 
 def _item(slot: str) -> tuple[int, ...]:
-    return tuple(map(int, slot.split("/")[1:]))
+    return tuple(map(int, slot.split("/")[1:])) if "/" in slot else ()
 
 
 def events_of(steps: Iterable[tuple[Step, Program]], run: RunState) -> Iterator[Event]:

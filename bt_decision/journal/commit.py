@@ -1,6 +1,6 @@
 """What one transaction writes: steps of any number of runs, and all that follows from them."""
 
-from os import urandom
+import os
 from struct import Struct
 
 from bt_decision.core import record
@@ -11,12 +11,23 @@ from bt_decision.journal.index import WaitRow, error_row, rows_of
 
 WaitKey = tuple[str, int]
 _SALTS = Struct(f"{SALT_BYTES}s" * 64)
+_salts: list[bytes] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_salts.clear)
+
+
+def _salt() -> bytes:
+    """One system call serves many steps."""
+    while True:
+        try:
+            return _salts.pop()
+        except IndexError:
+            _salts.extend(_SALTS.unpack(os.urandom(_SALTS.size)))
 
 
 class Commit:
     def __init__(self) -> None:
         self.lease_until = 0
-        self._salts: list[bytes] = []
         self.steps: list[Step] = []
         # The effects that whoever commits this must then perform, in order.
         self.announced: list[tuple[str, OpenWait]] = []
@@ -43,13 +54,8 @@ class Commit:
         if run.claims:
             self.claims += [(claim, holder) for claim, holder in run.claims.items() if holder]
             self.unclaimed += [(claim,) for claim, holder in run.claims.items() if not holder]
-        if not self._salts:  # One system call serves many steps.
-            many = len(self.steps) > 1
-            self._salts = (
-                list(_SALTS.unpack(urandom(_SALTS.size))) if many else [urandom(SALT_BYTES)]
-            )
         snapshots = run.new_snapshots
-        step = record.seal(run, cause, self._salts.pop())
+        step = record.seal(run, cause, _salt())
         self.steps.append(step)
         if snapshots:  # One that was frozen and then dropped is cited by nothing, and is not kept.
             for snapshot in cited_snapshots(step.payload or b"") & snapshots.keys():

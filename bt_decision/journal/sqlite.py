@@ -21,6 +21,7 @@ from bt_decision.journal.journal import (
     joinable,
     newer_format,
 )
+from bt_decision.journal.sharing import SharedCommits
 
 FILE_NAME = "journal.sqlite"
 BUSY_SECONDS = 60
@@ -41,6 +42,10 @@ class SQLiteJournal(Journal):
         self.folder = None if fspath(store) == ":memory:" else Path(store).absolute()
         self.path = self.folder / FILE_NAME if self.folder else None
         self._lock = Lock()
+        self._shared = SharedCommits(self._lock, self._transact)
+        # For reads that come during a commit. Others use the writer's connection, and its cache.
+        self._side: sqlite3.Connection | None = None
+        self._side_lock = Lock()
         try:
             if self.path and not self.path.exists():
                 if not create:
@@ -97,32 +102,40 @@ class SQLiteJournal(Journal):
 
     def read(self, query: str, params: Row = ()) -> list[Row]:
         try:
+            if self._shared.writers and self.path and query.startswith("SELECT"):
+                with self._side_lock:
+                    self._side = self._side or self.connect()
+                    return self._side.execute(query, params).fetchall()
             with self._lock:
                 return self._db.execute(query, params).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:  # The latter from a damaged file.
             raise self._explained(error) from None
 
     def write(self, statements: Sequence[Statement]) -> None:
+        self._shared.write(statements)
+
+    def _transact(self, statements: Sequence[Statement]) -> None:
         db = self._db
-        with self._lock:
-            try:
-                db.execute("BEGIN IMMEDIATE")
-                for statement, rows in statements:
-                    if len(rows) == 1:
-                        db.execute(statement, rows[0])
-                    else:
-                        _execute_many(db, statement, rows)
-                db.execute("COMMIT")
-            except BaseException as error:
-                self._roll_back()
-                if getattr(error, "sqlite_errorcode", None) in _TAKEN:
-                    raise Moved from None
-                if isinstance(error, sqlite3.Error):
-                    raise self._explained(error) from None
-                raise
+        try:
+            db.execute("BEGIN IMMEDIATE")
+            for statement, rows in statements:
+                if len(rows) == 1:
+                    db.execute(statement, rows[0])
+                else:
+                    _execute_many(db, statement, rows)
+            db.execute("COMMIT")
+        except BaseException as error:
+            self._roll_back()
+            if getattr(error, "sqlite_errorcode", None) in _TAKEN:
+                raise Moved from None
+            if isinstance(error, sqlite3.Error):
+                raise self._explained(error) from None
+            raise
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock, self._side_lock:
+            self._side = self._side or self._db
+            self._side.close()
             self._db.close()
 
     def _roll_back(self) -> None:

@@ -24,7 +24,7 @@ class Case(BaseModel):
 
 def test_the_engine_writes_the_pinned_bytes(clock, monkeypatch, tmp_path):
     salts = count(1)
-    monkeypatch.setattr(commit, "urandom", lambda size: bytes([next(salts)]) * size)
+    monkeypatch.setattr(commit, "_salt", lambda: bytes([next(salts)]) * 16)
     root = selector("policy", Rule("small", "amount < 100", "approve"), HumanGate("review"))
     flow = Flow("vector", root, Case)
     with Engine(":memory:", clock=clock) as engine:
