@@ -37,8 +37,10 @@ class Fact(NamedTuple):
 class Expression:
     """`evaluate(frame)` gives the result and the facts read, or raises Missing or Fault."""
 
-    def __init__(self, text: str, scope: Scope, *, test: bool = True) -> None:
-        if len(text) > limits.EXPRESSION_CHARACTERS:
+    def __init__(self, text: str | ast.expr, scope: Scope, *, test: bool = True) -> None:
+        if isinstance(text, ast.expr):  # Part of one that was accepted, however it is spaced now.
+            text = ast.unparse(text)
+        elif len(text) > limits.EXPRESSION_CHARACTERS:
             raise FlowError(
                 f"the expression is longer than {limits.EXPRESSION_CHARACTERS:,} characters. "
                 "Put long lists in params."

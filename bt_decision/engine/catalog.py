@@ -3,9 +3,7 @@
 from functools import lru_cache
 from threading import Lock
 
-from blake3 import blake3
-
-from bt_decision.errors import InvalidInput, StoreError, UnknownFlow, did_you_mean
+from bt_decision.errors import InvalidInput, UnknownFlow, did_you_mean
 from bt_decision.flow import Flow
 from bt_decision.journal import Journal
 
@@ -52,7 +50,4 @@ class Catalog:
         raise UnknownFlow(f'No flow is called "{name}".{did_you_mean(name, known.values())}')
 
     def _rebuild(self, version: str) -> Flow:
-        stored = self._journal.spec(version)
-        if blake3(stored).hexdigest() != version:
-            raise StoreError(f"Flow version {version[:8]} has been altered. Run `btd verify`.")
-        return Flow.from_stored(stored, list(self.given.values()))
+        return Flow.from_stored(self._journal.spec(version), list(self.given.values()))

@@ -157,8 +157,6 @@ class Deciding(Store):
     ) -> Run:
         """New or corrected input fields. A correction makes the run think again from its root."""
         signed = signature(by, reason)
-        if not isinstance(facts, Mapping):
-            raise InvalidInput(f"Facts must be a mapping of field to value, not {facts!r:.60}.")
 
         def prepare(run: RunState) -> Cause | None:
             if run.erased:

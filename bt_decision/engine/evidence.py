@@ -9,7 +9,7 @@ from bt_decision.analysis.evidence.merkle import Anchor
 from bt_decision.analysis.evidence.receipt import Receipt, issue
 from bt_decision.analysis.evidence.replay import Replay, replay
 from bt_decision.analysis.evidence.report import Verification
-from bt_decision.analysis.evidence.tree import StepTree, sealed_size
+from bt_decision.analysis.evidence.tree import StepTree
 from bt_decision.analysis.evidence.verify import verify
 from bt_decision.core.record import Step
 from bt_decision.engine.arguments import identifier, signature
@@ -21,7 +21,7 @@ from bt_decision.journal import erasure
 class Evidence(Store):
     def anchor(self) -> str:
         """A short string that stands for every step so far. Keep it outside the store."""
-        return str(self._step_tree.anchor(sealed_size(self._journal)))
+        return str(self._step_tree.anchor(self._journal.last_position()))
 
     def verify(self, anchor: str | None = None, *, replay: bool = False) -> Verification:
         """Check the journal and the ledger against their hashes, while deciding goes on.
@@ -53,6 +53,7 @@ class Evidence(Store):
             identifier(one, "A run's id") for one in (run_id if is_many else [run_id])
         )
         report = erase(self._journal, self._runner.load, list(ids), given, self._runner.now())
+        self._runner.loader.forget()
         obstacles = []
         for clean in (partial(erasure.scrub, self._journal), self._ledger.purge):
             try:

@@ -13,7 +13,7 @@ from bt_decision.flow import Flow
 if TYPE_CHECKING:
     from bt_decision.analysis.simulation import ScanReport, WhatIfReport, WhyNot
     from bt_decision.analysis.simulation.costs import CostTable
-    from bt_decision.analysis.simulation.history import History
+    from bt_decision.analysis.simulation.history import RecordedRun
     from bt_decision.cases import Case
 
 
@@ -39,13 +39,13 @@ class Foresight(Store):
         """
         from bt_decision.analysis.simulation.costs import Costs
         from bt_decision.analysis.simulation.playing import Stage
-        from bt_decision.analysis.simulation.what_if import Comparison, WhatIfReport, compare
+        from bt_decision.analysis.simulation.what_if import Trial, WhatIfReport, compare
 
         flow = self._named(flow)
-        comparison = Comparison(Stage(flow, respond, seed, 0), recompute)
+        trial = Trial(Stage(flow, respond, seed, 0), recompute)
         prices = Costs(flow.outcomes, costs, review_cost)
-        real, erased = compare(self._histories(flow, since, before, runs), [comparison])
-        return WhatIfReport(comparison, real, erased, prices)
+        real, erased = compare(self._histories(flow, since, before, runs), [trial])
+        return WhatIfReport(trial, real, erased, prices)
 
     def scan(
         self,
@@ -67,17 +67,17 @@ class Foresight(Store):
         from bt_decision.analysis.simulation.playing import Stage
         from bt_decision.analysis.simulation.report import Figures
         from bt_decision.analysis.simulation.scanning import ScanReport, variants
-        from bt_decision.analysis.simulation.what_if import Comparison, compare
+        from bt_decision.analysis.simulation.what_if import Trial, compare
 
         flow = self._named(flow)
         prices, flows = (
             Costs(flow.outcomes, costs, review_cost),
             variants(flow, param, values, max_reviews),
         )
-        comparisons = [Comparison(Stage(one, respond, seed, 0), lists=False) for one in flows]
-        compare(self._histories(flow, since, before, runs), comparisons)
-        figures = [Figures(one.stage.flow, one.tally, prices) for one in comparisons]
-        changed: list[int | None] = [one.changed for one in comparisons]
+        trials = [Trial(Stage(one, respond, seed, 0), lists=False) for one in flows]
+        compare(self._histories(flow, since, before, runs), trials)
+        figures = [Figures(one.stage.flow, one.tally, prices) for one in trials]
+        changed: list[int | None] = [one.changed for one in trials]
         return ScanReport(flow, param, list(zip(figures, changed, strict=True)), max_reviews)
 
     def why_not(
@@ -116,8 +116,8 @@ class Foresight(Store):
 
     def _histories(
         self, flow: Flow, since: datetime | None, before: datetime | None, ids: Iterable[str] | None
-    ) -> "Iterator[History]":
-        from bt_decision.analysis.simulation.history import History, recorded_runs
+    ) -> "Iterator[RecordedRun]":
+        from bt_decision.analysis.simulation.history import RecordedRun, recorded_runs
 
         journal, runner = self._journal, self._runner
         names = dict(journal.versions())
@@ -133,4 +133,4 @@ class Foresight(Store):
         for steps in recorded_runs(journal) if ids is None else chosen:
             head = read_head(steps[0].head)
             if first <= head.at < end and names.get(head.version) == flow.name:
-                yield History(steps, runner.catalog.version, journal, now)
+                yield RecordedRun(steps, runner.catalog.version, journal, now)

@@ -41,6 +41,10 @@ class Loader:
                 del self._kept[next(iter(self._kept))]
         return copy
 
+    def forget(self) -> None:
+        with self._lock:
+            self._kept.clear()
+
     def restore(self, steps: Sequence[Step], run: RunState | None = None) -> RunState:
         """From steps that include a whole state, or that follow on from `run`."""
         last = steps[-1]

@@ -51,6 +51,8 @@ def freeze_fields(run: RunState, valid: BaseModel) -> Fields:
 
 def revalidated(model: type[BaseModel], run: RunState, facts: Mapping[str, Any]) -> Fields:
     """The fields that these facts set or change, once the whole case has passed with them."""
+    if not isinstance(facts, Mapping):
+        raise InvalidInput(f"Facts must be a mapping of field to value, not {facts!r:.60}.")
     inputs = run.program.inputs
     for name in facts:
         if name not in inputs:

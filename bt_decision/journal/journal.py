@@ -8,6 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from blake3 import blake3
+
 from bt_decision.core.record import FORMAT, WHOLE_EVERY, Step, is_whole, read_payload
 from bt_decision.errors import StoreError
 from bt_decision.journal.commit import Commit, WaitKey
@@ -60,6 +62,11 @@ class Journal(ABC):
 
     def seal(self) -> None:  # noqa: B027
         """Give every committed step its position, where committing does not do that."""
+
+    def last_position(self) -> int:
+        """Once every step committed so far has one."""
+        self.seal()
+        return int(self.read("SELECT coalesce(max(position), 0) FROM steps")[0][0])
 
     def holds_simulation(self) -> bool:
         return self.folder is not None and (self.folder / SIMULATION_MARK).exists()
@@ -137,7 +144,10 @@ class Journal(ABC):
         return {row[0] for row in self.read(query, run_ids)} if run_ids else set()
 
     def spec(self, version: str) -> bytes:
-        return self._one("SELECT spec FROM flows WHERE version = ?", version, "flow version")
+        stored = self._one("SELECT spec FROM flows WHERE version = ?", version, "flow version")
+        if blake3(stored).hexdigest() != version:
+            raise StoreError(f"Flow version {version[:8]} has been altered. Run `btd verify`.")
+        return stored
 
     def versions(self) -> list[tuple[str, str]]:
         """Each stored version and its flow's name."""

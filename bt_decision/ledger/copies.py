@@ -84,7 +84,7 @@ def back_up(journal: Journal, folder: Path) -> int:
                 reader.close()
     with closing(SQLiteJournal(folder, create=False)) as copy, closing(Ledger(copy)) as ledger:
         ledger.sync()
-        return source.last_position(copy)
+        return copy.last_position()
 
 
 @contextmanager

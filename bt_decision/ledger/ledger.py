@@ -102,7 +102,7 @@ class Ledger:
         from bt_decision.ledger.storage import LedgerFile, LedgerInMemory
 
         if self._storage is None:
-            source.last_position(self._journal)  # Refuses a closed engine.
+            self._journal.last_position()  # Refuses a closed engine.
             journal = source.own_connection(self._journal)
             made = (
                 LedgerFile(journal, journal.folder) if journal.folder else LedgerInMemory(journal)

@@ -8,6 +8,7 @@ from unicodedata import east_asian_width
 
 from bt_decision.core.values import decode
 from bt_decision.errors import QueryError
+from bt_decision.words import visible
 
 if TYPE_CHECKING:
     import pandas
@@ -103,7 +104,7 @@ def _text(value: object) -> str:
     text = "" if value is None else str(value)
     if len(text) > SHOWN_CHARACTERS:
         text = text[: SHOWN_CHARACTERS - 1] + "…"
-    return "".join(c if c.isprintable() or c in "\u3000\xa0" else ascii(c)[1:-1] for c in text)
+    return visible(text)
 
 
 def _width(text: str) -> int:

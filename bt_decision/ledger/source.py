@@ -29,11 +29,6 @@ def own_connection(journal: Journal) -> Journal:
     return journal
 
 
-def last_position(journal: Journal) -> int:
-    journal.seal()
-    return int(journal.read("SELECT coalesce(max(position), 0) FROM steps")[0][0])
-
-
 def hash_at(journal: Journal, position: int) -> bytes | None:
     rows = journal.read("SELECT hash FROM steps WHERE position = ?", (position,))
     return bytes(rows[0][0]) if rows else None

@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection as Database
 
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.journal import Journal
-from bt_decision.ledger import source, streaming
+from bt_decision.ledger import streaming
 from bt_decision.ledger.locking import turn
 from bt_decision.ledger.scripts import literal
 
@@ -83,7 +83,7 @@ class LedgerFile:
     @contextmanager
     def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
         """The ledger with every step committed so far. If `sealed`, SQL can reach no other file."""
-        wanted = source.last_position(self.journal)
+        wanted = self.journal.last_position()
         for is_last in (False, False, True):
             with ExitStack() as held:
                 try:
@@ -144,7 +144,7 @@ class LedgerFile:
                 f'DuckDB cannot write under a "?", as in {self.path}. Rename the folder.'
             )
         with turn(self._lock, seconds, writing=True), explained(self.path):
-            last = source.last_position(self.journal)
+            last = self.journal.last_position()
             if trusting and last == self._synced:
                 return
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
@@ -165,9 +165,7 @@ class LedgerFile:
         if reached is None or streaming.mismatch(reached, self.journal):
             return False
         try:
-            streaming.advance(
-                db, self.journal, reached.position, source.last_position(self.journal)
-            )
+            streaming.advance(db, self.journal, reached.position, self.journal.last_position())
         except streaming.Erased:
             return False
         return True
@@ -177,7 +175,7 @@ class LedgerFile:
         while True:
             with suppress(streaming.Erased), self.scratch() as folder:
                 with building(db, folder) as built:
-                    streaming.advance(db, self.journal, 0, source.last_position(self.journal))
+                    streaming.advance(db, self.journal, 0, self.journal.last_position())
                 db.execute(_LET_GO)
                 # DuckDB would apply the old file's log to the new one.
                 Path(f"{self.path}.wal").unlink(missing_ok=True)
@@ -250,7 +248,7 @@ class LedgerInMemory:
         with self._lock, explained("The ledger"):
             if self._db is not None and (reached := streaming.progress(self._db)):
                 with suppress(streaming.Erased):
-                    last = source.last_position(self.journal)
+                    last = self.journal.last_position()
                     streaming.advance(self._db, self.journal, reached.position, last)
                     return self._db
             self._db = self._built()
@@ -261,5 +259,5 @@ class LedgerInMemory:
             with suppress(streaming.Erased):
                 db = _connect(None)
                 streaming.create(db)
-                streaming.advance(db, self.journal, 0, source.last_position(self.journal))
+                streaming.advance(db, self.journal, 0, self.journal.last_position())
                 return db

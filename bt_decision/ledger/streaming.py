@@ -60,7 +60,7 @@ def mismatch(reached: Progress | None, journal: Journal) -> str | None:
     """
     if reached is None or reached.layout != layout():
         return "has a layout that this version of bt_decision did not write"
-    if reached.position > (last := source.last_position(journal)):
+    if reached.position > (last := journal.last_position()):
         return f"holds {reached.position:,} steps, and the journal only {last:,}"
     if reached.hash != source.hash_at(journal, reached.position):
         return f"ends with another step than the journal's at position {reached.position:,}"
@@ -123,10 +123,7 @@ class _Stream:
         return batch.last
 
     def _flow(self, version: str) -> Flow:
-        stored = self.journal.spec(version)
-        if blake3(stored).hexdigest() != version:
-            raise StoreError(f"Flow version {version[:8]} has been altered. Run `btd verify`.")
-        return Flow.from_stored(stored)
+        return Flow.from_stored(self.journal.spec(version))
 
     def _keep_large_values(self, batch: source.Batch) -> None:
         try:

@@ -8,7 +8,7 @@ from py_trees.behaviours import Failure, Success
 from py_trees.decorators import Repeat
 from py_trees.decorators import Retry as RetryOnFailure
 
-from bt_decision import Engine, Flow, Worker
+from bt_decision import Engine, Flow, Worker, check, generate_cases
 from bt_decision.core import limits
 from bt_decision.errors import FlowError, InvalidInput
 from bt_decision.nodes import (
@@ -18,10 +18,12 @@ from bt_decision.nodes import (
     ForEach,
     HumanGate,
     Retry,
+    Rule,
     Signal,
     Sleep,
     WaitEvent,
     parallel,
+    selector,
     sequence,
 )
 from tests.promises.kit import approve, flow_of, wait_of
@@ -165,3 +167,11 @@ def test_the_record_of_a_list_grows_in_step_with_the_list(tmp_path, log):
         return sum(file.stat().st_size for file in tmp_path.glob(f"{lines}/journal.*"))
 
     assert journal_bytes(800) < 6 * journal_bytes(200)
+
+
+def test_an_expression_just_within_the_limit_can_be_explained_and_checked(engine):
+    listed = ",".join(["1"] * (limits.EXPRESSION_CHARACTERS // 2 - 10))
+    flow = flow_of(selector("s", Rule("listed", f"amount in [{listed}]", "approve"), Decide("no")))
+    assert "approve" in str(engine.explain(engine.start(flow, {"amount": 1}).id))
+    assert not check(flow)
+    assert len(list(generate_cases(flow, 3))) == 3

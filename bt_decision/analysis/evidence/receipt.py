@@ -12,13 +12,13 @@ import msgspec
 from msgspec import Struct
 
 from bt_decision.analysis.evidence import merkle
+from bt_decision.analysis.evidence.audit import Audit
 from bt_decision.analysis.evidence.chain import Altered, checked, programs
 from bt_decision.analysis.evidence.contents import Contents
-from bt_decision.analysis.evidence.history import History
 from bt_decision.analysis.evidence.merkle import Anchor
 from bt_decision.analysis.evidence.replay import replay
 from bt_decision.analysis.evidence.report import Finding, Verification
-from bt_decision.analysis.evidence.tree import StepTree, sealed_size
+from bt_decision.analysis.evidence.tree import StepTree
 from bt_decision.core.record import Step, read_head
 from bt_decision.core.times import to_iso
 from bt_decision.errors import Conflict, InvalidInput
@@ -97,8 +97,8 @@ class Receipt(Struct, forbid_unknown_fields=True):
         trusted = None if anchor is None else Anchor.parse(anchor)
         try:
             steps = [step.stored(self.run_id, seq) for seq, step in enumerate(self.steps)]
-            history = History.of(self.run_id, steps)
-            finding = history.finding or next(self._findings(steps, history, trusted), None)
+            audit = Audit.of(self.run_id, steps)
+            finding = audit.finding or next(self._findings(steps, audit, trusted), None)
         except (ValueError, InvalidInput) as error:
             finding = Finding("receipt", f"the receipt is damaged: {str(error).rstrip('.')}")
         report = Verification(
@@ -112,10 +112,10 @@ class Receipt(Struct, forbid_unknown_fields=True):
         )
         if finding:
             return report
-        return replace(report, erased=int(history.erased), notes=self._notes(history, trusted))
+        return replace(report, erased=int(audit.erased), notes=self._notes(audit, trusted))
 
     def _findings(
-        self, steps: list[Step], history: History, trusted: Anchor | None
+        self, steps: list[Step], audit: Audit, trusted: Anchor | None
     ) -> Iterator[Finding]:
         run_id, anchor, before = self.run_id, Anchor.parse(self.anchor), 0
         if not steps:
@@ -135,7 +135,7 @@ class Receipt(Struct, forbid_unknown_fields=True):
         versions = {read_head(step.head).version for step in steps}
         for kind, what, held, cited in (
             ("spec", "flow version", specs, versions),
-            ("snapshot", "snapshot", snapshots, history.snapshots),
+            ("snapshot", "snapshot", snapshots, audit.snapshots),
         ):
             for name in sorted(held.keys() - cited):
                 yield Finding(kind, f"the receipt holds {what} {name:.8}, which no step cites")
@@ -148,14 +148,14 @@ class Receipt(Struct, forbid_unknown_fields=True):
         if not replayed.ok and not replayed.erased:
             yield Finding("replay", str(replayed.problem), run_id, replayed.steps)
 
-    def _notes(self, history: History, trusted: Anchor | None) -> tuple[str, ...]:
-        head = history.head
+    def _notes(self, audit: Audit, trusted: Anchor | None) -> tuple[str, ...]:
+        head = audit.head
         flow = json.loads(self.specs[head.version])["name"]
         end = f"completed: {head.outcome}" if head.status == "completed" else head.status
         return (
             f'Run "{self.run_id}" of "{flow}" {head.version[:8]}, at {to_iso(head.at)}, is {end}.',
             "Its data was erased, so it was not replayed."
-            if history.erased
+            if audit.erased
             else "It replays exactly.",
             "Its steps are part of the store that your anchor stands for."
             if trusted is not None
@@ -167,18 +167,18 @@ class Receipt(Struct, forbid_unknown_fields=True):
 
 def issue(journal: Journal, tree: StepTree, steps: list[Step], anchor: Anchor | None) -> Receipt:
     """The receipt for a run's steps, as of an earlier anchor or else of now."""
-    run_id, size = steps[0].run_id, sealed_size(journal)
+    run_id, size = steps[0].run_id, journal.last_position()
     if anchor is None:
         anchor = tree.anchor(size)
     elif anchor.size > size or tree.anchor(anchor.size) != anchor:
         raise Conflict(f"This store does not give the anchor {anchor}. Run `btd verify` with it.")
-    if finding := History.of(run_id, steps).finding:
+    if finding := Audit.of(run_id, steps).finding:
         raise Altered(f'run "{run_id}", step {finding.step}: {finding.problem}')
     query = "SELECT position FROM steps WHERE run_id = ? AND seq < ? AND position <= ? ORDER BY seq"
     positions = [row[0] for row in journal.read(query, (run_id, len(steps), anchor.size))]
     steps = steps[: len(positions)]
-    history = History.of(run_id, steps)
-    if history.finding or not steps:
+    audit = Audit.of(run_id, steps)
+    if audit.finding or not steps:
         since = "was erased" if steps else "began"
         raise Conflict(f'Run "{run_id}" {since} after that anchor was taken. Use a later one.')
 
@@ -190,7 +190,7 @@ def issue(journal: Journal, tree: StepTree, steps: list[Step], anchor: Anchor | 
         run_id=run_id,
         anchor=str(anchor),
         specs={version: contents.spec(version).decode() for version in versions},
-        snapshots={name: contents.snapshot(name).decode() for name in sorted(history.snapshots)},
+        snapshots={name: contents.snapshot(name).decode() for name in sorted(audit.snapshots)},
         steps=[*map(_proven, steps, positions, proofs)],
     )
 

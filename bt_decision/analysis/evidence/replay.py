@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from bt_decision.analysis.evidence.audit import Audit
 from bt_decision.analysis.evidence.chain import MALFORMED, Altered
-from bt_decision.analysis.evidence.history import History
 from bt_decision.analysis.evidence.recorded import RecordedWorld, Unrecorded
 from bt_decision.core import events, record
 from bt_decision.core.program import Program
@@ -56,10 +56,10 @@ def replay(
 ) -> Replay:
     """`steps` are all of one run's. Nothing but the stored spec and the record is consulted."""
     run_id = steps[0].run_id
-    history = History.of(run_id, steps)
-    if history.finding:
-        return Replay(run_id, False, history.finding.step or 0, problem=history.finding.problem)
-    if history.erased:
+    audit = Audit.of(run_id, steps)
+    if audit.finding:
+        return Replay(run_id, False, audit.finding.step or 0, problem=audit.finding.problem)
+    if audit.erased:
         return Replay(run_id, False, 0, problem="its data was erased", erased=True)
 
     run: RunState | None = None

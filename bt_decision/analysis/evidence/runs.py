@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 
+from bt_decision.analysis.evidence.audit import Audit, Rows
 from bt_decision.analysis.evidence.chain import MALFORMED, Altered
 from bt_decision.analysis.evidence.contents import Contents
-from bt_decision.analysis.evidence.history import History, Rows
 from bt_decision.analysis.evidence.report import Finding
 from bt_decision.core.record import Step
 from bt_decision.errors import FlowError
@@ -59,32 +59,32 @@ class RunChecker:
 
     def _suspects(self) -> Iterator[tuple[str, Sequence[str]]]:
         """Runs, each with any claims that may name it wrongly."""
-        batch: list[History] = []
+        batch: list[Audit] = []
         after, weight = None, 0
-        for history in self._histories():
-            batch.append(history)
-            weight += history.payload_bytes
+        for audit in self._audits():
+            batch.append(audit)
+            weight += audit.payload_bytes
             if len(batch) == PAGE or weight > _BATCH_BYTES:
-                yield from self._compare(batch, after, history.run_id)
-                batch, after, weight = [], history.run_id, 0
+                yield from self._compare(batch, after, audit.run_id)
+                batch, after, weight = [], audit.run_id, 0
         yield from self._compare(batch, after, None)
         yield from self._stray_claims()
 
-    def _histories(self) -> Iterator[History]:
+    def _audits(self) -> Iterator[Audit]:
         size, versions = self._size, self.versions
         for run_id, steps in groupby(self._all_steps(), itemgetter(0)):
-            history, counted = History(run_id), 0
+            audit, counted = Audit(run_id), 0
             for _, position, step in steps:
                 counted += position <= size
-                if history.add(position, step):
-                    versions.add(history.head.version)
+                if audit.add(position, step):
+                    versions.add(audit.head.version)
             self.steps += counted
             self.runs += counted > 0
-            self.erased += history.erased
-            for claim, holder in history.claims.items():
+            self.erased += audit.erased
+            for claim, holder in audit.claims.items():
                 if holder is not None:
                     self._match(claim, holder)
-            yield history
+            yield audit
 
     def _all_steps(self) -> Iterator[Placed]:
         page = self._page("TRUE", ())
@@ -108,17 +108,17 @@ class RunChecker:
             yield row[0], row[7], Step._make(whole)
 
     def _compare(
-        self, batch: list[History], after: str | None, last: str | None
+        self, batch: list[Audit], after: str | None, last: str | None
     ) -> Iterator[tuple[str, Sequence[str]]]:
         """The ranges of ids leave no gap, so that a row of no run at all is found too."""
         bounds = {"run_id > ?": after, "run_id <= ?": last}
         bounds = {test: bound for test, bound in bounds.items() if bound is not None}
         stored = self._rows(" AND ".join(bounds) or "TRUE", [*bounds.values()])
-        holders = self._holders([claim for history in batch for claim in history.claims])
-        for history in batch:
-            rows = stored.pop(history.run_id, None)
-            if history.close() or self._mismatch(history, rows, holders):
-                yield history.run_id, ()
+        holders = self._holders([claim for audit in batch for claim in audit.claims])
+        for audit in batch:
+            rows = stored.pop(audit.run_id, None)
+            if audit.close() or self._mismatch(audit, rows, holders):
+                yield audit.run_id, ()
         yield from ((run_id, ()) for run_id in stored)
 
     def _rows(self, where: str, params: Row) -> dict[str, Rows]:
@@ -138,11 +138,9 @@ class RunChecker:
             holders |= {row[0]: row[1] for row in self._journal.read(query, some)}
         return holders
 
-    def _mismatch(
-        self, history: History, stored: Rows | None, holders: dict[str, str]
-    ) -> str | None:
+    def _mismatch(self, audit: Audit, stored: Rows | None, holders: dict[str, str]) -> str | None:
         try:
-            expected = history.rows(self._program)
+            expected = audit.rows(self._program)
         except Altered:
             return None  # The check of the specs names it.
         except (FlowError, *MALFORMED):
@@ -155,7 +153,7 @@ class RunChecker:
                     row = min(map(str, map(list, one - other or other - one)))
                     verb = "lacks the row" if one - other else "should not have the row"
                     return f"the table {table} {verb} {row:.300}"
-        for claim, holder in history.claims.items():
+        for claim, holder in audit.claims.items():
             if holder is not None and holders.get(claim) != holder:
                 return f"the table claims does not show its claim {claim}"
         return None
@@ -184,30 +182,30 @@ class RunChecker:
             page = self._journal.read(query.format("claim > ?"), page[-1][:1])
 
     def _examine(self, run_id: str, stray: Sequence[str]) -> Finding | None:
-        history, last = History(run_id), None
+        audit, last = Audit(run_id), None
         while True:  # Read on until the steps and the rows are of one moment.
             for _, position, step in self._steps_of(run_id, last):
-                history.add(position, step)
+                audit.add(position, step)
                 last = step.seq
             stored = self._rows("run_id = ?", (run_id,)).get(run_id)
-            holders = self._holders([*history.claims, *stray])
+            holders = self._holders([*audit.claims, *stray])
             if not self._page(*_later(run_id, last)):
                 break
         if stray:  # Anything else that is wrong with the run has been named.
-            problem = None if history.close() else _stray_claim(history, holders)
-        elif history.close():
-            return history.finding
+            problem = None if audit.close() else _stray_claim(audit, holders)
+        elif audit.close():
+            return audit.finding
         elif last is not None:
-            problem = self._mismatch(history, stored, holders)
+            problem = self._mismatch(audit, stored, holders)
         else:
             tables = [table for table, rows in zip(_TABLES, stored or (), strict=False) if rows]
             problem = f"it has rows in {' and '.join(tables)}, and no steps" if tables else None
         return Finding("state", problem, str(run_id)) if problem else None
 
 
-def _stray_claim(history: History, holders: dict[str, str]) -> str | None:
+def _stray_claim(audit: Audit, holders: dict[str, str]) -> str | None:
     for claim, holder in holders.items():
-        if _run_of(holder) == history.run_id and holder != history.claims.get(claim):
+        if _run_of(holder) == audit.run_id and holder != audit.claims.get(claim):
             return f"the table claims gives it the claim {claim}, which it does not hold"
     return None
 

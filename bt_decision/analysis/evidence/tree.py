@@ -13,12 +13,6 @@ from bt_decision.journal import Journal
 BLOCK = 1024
 
 
-def sealed_size(journal: Journal) -> int:
-    """The last position, once every step committed so far has one."""
-    journal.seal()
-    return int(journal.read("SELECT max(position) FROM steps")[0][0] or 0)
-
-
 class StepTree:
     """It remembers the root of each full block, so only its first use reads the whole journal."""
 

@@ -10,7 +10,7 @@ from bt_decision.analysis.evidence.merkle import Anchor
 from bt_decision.analysis.evidence.replay import replay
 from bt_decision.analysis.evidence.report import LISTED, Finding, Verification
 from bt_decision.analysis.evidence.runs import RunChecker
-from bt_decision.analysis.evidence.tree import StepTree, sealed_size
+from bt_decision.analysis.evidence.tree import StepTree
 from bt_decision.core.values import decode
 from bt_decision.journal import Journal
 from bt_decision.journal.integrity import index_damage
@@ -32,7 +32,7 @@ def verify(
 ) -> Verification:
     # A version is saved with its first step, so each one listed now has a step within `size`.
     versions = journal.versions()
-    size = sealed_size(journal)
+    size = journal.last_position()
     runs = RunChecker(journal, size)
     findings = nsmallest(LISTED, runs.findings(), key=lambda f: f.position or float("inf"))
     others = chain(

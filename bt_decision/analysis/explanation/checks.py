@@ -38,7 +38,7 @@ class _Part(ast.NodeTransformer):
     def __init__(self, tree: ast.expr, names: dict[str, str], scope: Scope, test: bool) -> None:
         self.source, self._names = ast.unparse(tree), names
         self.facts: dict[str, None] = {}
-        self._expression = Expression(ast.unparse(self.visit(deepcopy(tree))), scope, test=test)
+        self._expression = Expression(self.visit(deepcopy(tree)), scope, test=test)
 
     def visit(self, node: ast.AST) -> Any:
         may_be_fact = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)

@@ -5,7 +5,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from bt_decision.analysis.explanation import phrases
-from bt_decision.analysis.terminal import visible
+from bt_decision.words import visible
 
 if TYPE_CHECKING:
     from bt_decision.analysis.explanation.model import Comparison, Explanation

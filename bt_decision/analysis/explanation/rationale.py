@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bt_decision.analysis.explanation import phrases
 from bt_decision.analysis.explanation.markdown import escaped
 from bt_decision.analysis.explanation.wording import shortened
-from bt_decision.analysis.terminal import visible
+from bt_decision.words import visible
 
 if TYPE_CHECKING:
     from bt_decision.analysis.explanation.model import Entry, Explanation

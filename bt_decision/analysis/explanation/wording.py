@@ -6,8 +6,8 @@ from decimal import Decimal
 from enum import Enum
 from itertools import pairwise
 
-from bt_decision.analysis.terminal import visible as visible
 from bt_decision.core.values import Fields
+from bt_decision.words import visible as visible
 
 # A value longer than this is cut short in a line. The JSON form has all of it.
 LONGEST_VALUE = 120

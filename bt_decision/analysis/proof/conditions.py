@@ -70,7 +70,7 @@ class _Reader:
 
     def evaluator(self, node: ast.expr, test: bool) -> Callable[[str | None], Any]:
         """The flow's own evaluation of a part that reads only params and the outcome."""
-        evaluate = Expression(ast.unparse(node), self.scope, test=test).evaluate
+        evaluate = Expression(node, self.scope, test=test).evaluate
 
         def result(outcome: str | None) -> Any:
             run = RunState("", self.program, None, 0)  # type: ignore[arg-type]

@@ -8,8 +8,8 @@ from bt_decision.analysis.proof.happenings import Happening, Kind
 from bt_decision.analysis.proof.lifetimes import requirements_of
 from bt_decision.analysis.proof.search import Path
 from bt_decision.analysis.proof.variables import ABSENT, PRESENT
-from bt_decision.analysis.terminal import visible
 from bt_decision.core.node import Node
+from bt_decision.words import visible
 
 _CORRECTION = "The engine refuses a correction once an action has relied on the fact."
 _ARRIVAL = "A late fact does not restart a run if an action has relied on its absence."

@@ -16,7 +16,7 @@ from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
 from bt_decision.core.state import OpenWait
 from bt_decision.core.times import Duration, duration_micros, to_datetime
-from bt_decision.errors import InvalidInput, UnknownWait
+from bt_decision.errors import UnknownWait
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit
 from bt_decision.run import Event, Run, Wait, events_of, public_wait
@@ -141,8 +141,6 @@ class Simulation:
 
     def provide(self, facts: Mapping[str, Any]) -> Run:
         self._settled()
-        if not isinstance(facts, Mapping):
-            raise InvalidInput(f"Facts must be a mapping of field to value, not {facts!r:.60}.")
         changes = corrections.differences(self._virtual.run, self._virtual.checked(facts))
         return self._take("facts", {"input": changes}) if changes else self.run
 

@@ -71,7 +71,7 @@ def scope_of(slot: str) -> str:
     return slot[slot.find("/") :] if "/" in slot else ""
 
 
-class History(VirtualRun):
+class RecordedRun(VirtualRun):
     """`run` is the run as it stands."""
 
     def __init__(

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from typing import Any
 
-from bt_decision.analysis.simulation.history import Asked, Cause, History, Note, notes_of
+from bt_decision.analysis.simulation.history import Asked, Cause, Note, RecordedRun, notes_of
 from bt_decision.analysis.simulation.playing import ModelRun, Stage, recorded
 from bt_decision.core import corrections, events
 from bt_decision.core.calls import Call
@@ -36,7 +36,7 @@ class Rerun(ModelRun):
     def __init__(
         self,
         stage: Stage,
-        history: History,
+        history: RecordedRun,
         recompute: Iterable[Node] = (),
         inputs: Mapping[str, Any] | None = None,
         signals: Mapping[str, Any] | None = None,

@@ -53,11 +53,11 @@ def _comparisons(tree: ast.expr) -> Iterator[ast.Compare]:
 
 def _threshold(frame: Frame, node: Node, whole: Expression, compare: ast.Compare) -> Threshold:
     params = node.program.params.keys()
-    comparison = Expression(ast.unparse(compare), whole.scope)
+    comparison = Expression(compare, whole.scope)
     pair = compare.left, compare.comparators[0]
     for side, other in (pair, pair[::-1]):
-        variable = Expression(ast.unparse(side), whole.scope, test=False)
-        constant = Expression(ast.unparse(other), whole.scope, test=False)
+        variable = Expression(side, whole.scope, test=False)
+        constant = Expression(other, whole.scope, test=False)
         facts = [fact for fact in variable.facts if fact.key not in params]
         if len(facts) == 1 and constant.keys <= params and _is_as_it_is(side, facts[0]):
             value = evaluated(constant, frame)

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 
 from bt_decision.analysis.simulation.costs import Costs
 from bt_decision.analysis.simulation.divergence import first_difference
-from bt_decision.analysis.simulation.history import History
+from bt_decision.analysis.simulation.history import RecordedRun
 from bt_decision.analysis.simulation.playing import Stage
 from bt_decision.analysis.simulation.report import Figures, Summary
 from bt_decision.analysis.simulation.rerun import Rerun
@@ -68,7 +68,7 @@ def needs(rerun: Rerun) -> str | None:
     return public_wait(run, waits[0]).what if waits else "a loop to end"
 
 
-class Comparison:
+class Trial:
     """Takes recorded runs one at a time, and keeps only those that differ."""
 
     def __init__(self, stage: Stage, recompute: Iterable[str] = (), lists: bool = True) -> None:
@@ -80,7 +80,7 @@ class Comparison:
         self.differences: list[Difference] = []
         self.edited: set[str] = set()
 
-    def add(self, history: History) -> None:
+    def add(self, history: RecordedRun) -> None:
         rerun = Rerun(self.stage, history, self.recompute)
         rerun.rerun()
         ending, lacking = rerun.ending(), needs(rerun)
@@ -100,7 +100,7 @@ class Comparison:
             self.differences.append(difference)
 
 
-def compare(histories: Iterable[History], comparisons: list[Comparison]) -> tuple[Tally, int]:
+def compare(histories: Iterable[RecordedRun], trials: list[Trial]) -> tuple[Tally, int]:
     """Returns what really happened, and how many runs were erased."""
     before, erased = Tally(), 0
     for history in histories:
@@ -108,26 +108,26 @@ def compare(histories: Iterable[History], comparisons: list[Comparison]) -> tupl
             erased += 1
             continue
         before.add(history.ending(), history.label)
-        for comparison in comparisons:
-            comparison.add(history)
+        for trial in trials:
+            trial.add(history)
     return before, erased
 
 
 class WhatIfReport(Shown):
     """`changed` and `undetermined` are run ids. `differences` has a Difference for each of both."""
 
-    def __init__(self, comparison: Comparison, before: Tally, erased: int, costs: Costs) -> None:
-        self.flow, self.erased = comparison.stage.flow, erased
+    def __init__(self, trial: Trial, before: Tally, erased: int, costs: Costs) -> None:
+        self.flow, self.erased = trial.stage.flow, erased
         self.before = Figures(self.flow, before, costs)
-        self.after = Summary(self.flow, comparison.tally, costs)
+        self.after = Summary(self.flow, trial.tally, costs)
         self.runs, self.traffic = self.before.cases, self.after.traffic
-        self.differences = {one.run_id: one for one in comparison.differences}
-        self.changed = [one.run_id for one in comparison.differences if one.after is not None]
-        self.undetermined = [one.run_id for one in comparison.differences if one.after is None]
+        self.differences = {one.run_id: one for one in trial.differences}
+        self.changed = [one.run_id for one in trial.differences if one.after is not None]
+        self.undetermined = [one.run_id for one in trial.differences if one.after is None]
         self.review_change = self.after.reviews - self.before.reviews
-        self.moves = Counter((d.before, d.after) for d in comparison.differences if d.after)
+        self.moves = Counter((d.before, d.after) for d in trial.differences if d.after)
         # Signals whose code differs from that which gave the results that were reused.
-        self.edited = sorted(comparison.edited)
+        self.edited = sorted(trial.edited)
 
     def to_dict(self) -> Fields:
         names = ("runs", "erased", "changed", "undetermined", "review_change", "edited")

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple, get_args, get_origin
 from pydantic import BaseModel
 
 from bt_decision.analysis.simulation.divergence import first_difference
-from bt_decision.analysis.simulation.history import History
+from bt_decision.analysis.simulation.history import RecordedRun
 from bt_decision.analysis.simulation.playing import Stage
 from bt_decision.analysis.simulation.rerun import Rerun
 from bt_decision.analysis.simulation.thresholds import (
@@ -112,7 +112,9 @@ class _Target(NamedTuple):
         return str(key) + "".join(f"[{p}]" if type(p) is int else f".{p}" for p in path)
 
 
-def why_not(flow: Flow, history: History, wanted: str | None, keys: Iterable[str] | None) -> WhyNot:
+def why_not(
+    flow: Flow, history: RecordedRun, wanted: str | None, keys: Iterable[str] | None
+) -> WhyNot:
     run = history.run
     if history.is_erased:
         raise Conflict(f'Run "{run.id}" cannot be tried again: its data was erased.')
@@ -151,7 +153,7 @@ def _is_referred(rerun: Rerun) -> bool:
 
 
 class _Search:
-    def __init__(self, flow: Flow, history: History, wanted: str | None) -> None:
+    def __init__(self, flow: Flow, history: RecordedRun, wanted: str | None) -> None:
         self.stage, self.history, self.wanted = Stage(flow, None, 0, 0), history, wanted
         self.hints = hints_of(thresholds(flow.program))
         self.untried: dict[str, None] = {}

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from importlib import import_module
 
-from bt_decision.analysis.terminal import visible
 from bt_decision.core.times import duration_text
+from bt_decision.words import visible
 
 
 class Shown:

@@ -42,7 +42,7 @@ class _Outline(Struct, gc=False):
 _read_outline = json.Decoder(_Outline).decode
 
 
-class History:
+class Audit:
     """It keeps only the steps since the last whole state, so a long run takes no more memory."""
 
     # Most runs never change these.
@@ -67,12 +67,12 @@ class History:
     @classmethod
     def of(cls, run_id: str, steps: Iterable[Step]) -> Self:
         """All of a run's steps, whatever their positions."""
-        history = cls(run_id)
+        audit = cls(run_id)
         for position, step in enumerate(steps, 1):
-            history.add(position, step)
-        if finding := history.close():
-            history.finding = replace(finding, position=None)
-        return history
+            audit.add(position, step)
+        if finding := audit.close():
+            audit.finding = replace(finding, position=None)
+        return audit
 
     def add(self, position: int, step: Step) -> bool:
         """False if this step, or one before it, does not hold."""
