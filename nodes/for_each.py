@@ -27,9 +27,18 @@ from bt_decision.core.node import (
 )
 from bt_decision.core.values import Frozen, split_marked
 from bt_decision.errors import FlowError, InvalidInput
+from bt_decision.nodes.action import Action
+from bt_decision.nodes.async_action import AsyncAction
+from bt_decision.nodes.boundary import Boundary
+from bt_decision.nodes.condition import Condition
+from bt_decision.nodes.decide import Decide
+from bt_decision.nodes.gate import HumanGate
+from bt_decision.nodes.rule import Rule
+from bt_decision.nodes.signal import Signal
 
 # Actions run one after another anyway, and a crash leaves each announced one unknown.
 _ACTIONS_AT_ONCE = 8
+_PARKING = (AsyncAction, HumanGate)
 _ACTING = ("code", "action")
 
 
@@ -106,6 +115,9 @@ class ForEach(Node):
         if self.spec.collect:
             self.collected = self.inner.require(self.spec.collect, "in collect")
             self.reads.add(self.collected)
+        below = self.spec.child.subtree()
+        is_one_line = all(map(_resumes_where_it_waits, below))
+        self.parking = [n.slot for n in below if is_one_line and isinstance(n, _PARKING)]
 
     def derived_keys(self) -> set[str]:
         return super().derived_keys() | {self.item_key}
@@ -135,7 +147,10 @@ class ForEach(Node):
         """Items before `first` are done, and those from `begun` on have never been ticked."""
         run, slot = frame.run, self.slot + frame.scope
         acting = sum(wait.kind in _ACTING for wait in run.waits.values())
+        parked = self._parked(frame)
         for index in range(frame.memory[slot].get("first", 0), count):
+            if index in parked:
+                continue
             memory, done = frame.memory[slot], f"#{slot}/{index}"
             if done not in frame.memory:
                 if index >= memory.get("begun", 0):
@@ -159,6 +174,20 @@ class ForEach(Node):
             elif done not in frame.memory:
                 run.remember(done, True)
         return SUCCESS if frame.memory[slot].get("first", 0) == count else RUNNING
+
+    def _parked(self, frame: Frame) -> set[int]:
+        """The items that wait for a person or a task, and in which a tick would do nothing."""
+        if self.spec.one_at_a_time or "restarted" in frame.memory:
+            return set()
+        parked: set[int] = set()
+        for slot in self.parking:
+            prefix = f"{slot}{frame.scope}/"
+            parked.update(
+                int(key[len(prefix) :])
+                for key, wait in frame.run.waits.items()
+                if key.startswith(prefix) and wait.kind in ("human", "task")
+            )
+        return parked
 
     def _tick_item(self, inner: Frame) -> Reply:
         """An item that only goes on waiting leaves no events, so a long list stays cheap."""
@@ -219,6 +248,15 @@ class ForEach(Node):
 
     def revise(self, frame: Frame, changed: set[str]) -> None:
         self.reset(frame, None)
+
+
+def _resumes_where_it_waits(node: Node) -> bool:
+    """Whether a tick goes straight through it to its one running child."""
+    if node.is_stock:
+        return not (node.is_reactive or node.is_concurrent)
+    if isinstance(node, Rule):
+        return node.spec.valid_until is None
+    return isinstance(node, (*_PARKING, Action, Boundary, Condition, Decide, Signal))
 
 
 def _name(key: Frozen) -> object:

@@ -2,7 +2,7 @@
 
 import ast
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from math import isfinite
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -61,6 +61,11 @@ class Expression:
         self.needed = tuple(compiler.needed)
         self.outcomes = tuple(compiler.outcomes)
 
+    def check_against(self, shapes: Mapping[str, Shape]) -> None:
+        """Check its comparisons again, knowing the types of these stored keys."""
+        if not self.keys.isdisjoint(shapes):
+            _Compiler(self.text, self.scope, shapes=shapes).value(self.tree)
+
     def inline(self, write: Callable[[Fact], str]) -> str:
         """Its Python source over OPERATIONS, for a caller who has every fact as a plain value."""
         compiler = _Compiler(self.text, self.scope, write)
@@ -117,8 +122,14 @@ def evaluate(frame):
 class _Compiler:
     """Writes the expression out again from whitelisted parts. Users' text enters as repr only."""
 
-    def __init__(self, text: str, scope: Scope, write: Callable[[Fact], str] | None = None) -> None:
-        self.text, self.scope, self.write = text, scope, write
+    def __init__(
+        self,
+        text: str,
+        scope: Scope,
+        write: Callable[[Fact], str] | None = None,
+        shapes: Mapping[str, Shape] | None = None,
+    ) -> None:
+        self.text, self.scope, self.write, self.shapes = text, scope, write, shapes or {}
         self.facts: dict[Fact, int] = {}
         self.absences: set[str] = set()
         self.needed: list[Fact] = []
@@ -282,7 +293,7 @@ class _Compiler:
             raise self.refuse(f'"{fact.label}" is compared with {literal!r}', f" {problem}")
 
     def shape(self, fact: Fact) -> Shape:
-        return self.scope.program.shape(fact.key).inside(fact.path)
+        return (self.shapes.get(fact.key) or self.scope.program.shape(fact.key)).inside(fact.path)
 
     def fact(self, node: ast.expr) -> Fact | None:
         """The fact that a name, with any constant fields and indexes after it, stands for."""

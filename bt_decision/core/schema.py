@@ -261,5 +261,5 @@ def _mismatch(schema: Fields, literal: Any, equality: bool) -> str | None:
     if form in ("date", "date-time"):
         return "It is a date: write date(field) and date('2027-01-31')."
     if kind == "string" and form in (None, "uuid") and type(literal) is not str:
-        return "It is text: add quotes, or change its type in the input model."
+        return "It is text: add quotes, or change its declared type."
     return None

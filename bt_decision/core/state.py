@@ -112,7 +112,9 @@ class RunState:
 
     def begin_step(self) -> None:
         if len(self.waits) > 1:  # In one order, whether or not the run was loaded in between.
-            self.waits = dict(sorted(self.waits.items(), key=lambda item: item[1].number))
+            numbers = [wait.number for wait in self.waits.values()]
+            if numbers != sorted(numbers):
+                self.waits = dict(sorted(self.waits.items(), key=lambda item: item[1].number))
         self.trail: list[str] = []
         self.notes: list[Fields] = []
         self.written: dict[str, None] = {}

@@ -11,6 +11,8 @@ from bt_decision.core.values import Fields
 from bt_decision.errors import InvalidInput, UnknownWait
 from bt_decision.run import Run, Wait
 
+_LONGEST_NUMBER = 10 ** (limits.ID_CHARACTERS - 1)
+
 
 def new_run_id() -> str:
     """Ids that sort by time keep the journal's index compact."""
@@ -26,11 +28,12 @@ def is_id(value: object) -> TypeGuard[str]:
 def identifier(value: object, what: str) -> str:
     if is_id(value):
         return value
-    if type(value) is int or isinstance(value, UUID):
+    if (type(value) is int and abs(value) < _LONGEST_NUMBER) or isinstance(value, UUID):
         return str(value)
     if not isinstance(value, str) or not value.strip() or len(value) > limits.ID_CHARACTERS:
+        shown = "a longer number" if type(value) is int else f"{value!r:.60}"
         raise InvalidInput(
-            f"{what} must be text of 1 to {limits.ID_CHARACTERS} characters, not {value!r:.60}."
+            f"{what} must be text of 1 to {limits.ID_CHARACTERS} characters, not {shown}."
         )
     if not is_printable(value):
         raise InvalidInput(f"{what} cannot hold control characters, as {value!r:.60} does.")

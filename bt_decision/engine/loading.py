@@ -7,7 +7,7 @@ from msgspec import DecodeError
 
 from bt_decision.core import record
 from bt_decision.core.record import Step
-from bt_decision.core.state import RunState
+from bt_decision.core.state import FINISHED, RunState
 from bt_decision.engine.catalog import Catalog
 from bt_decision.errors import StoreError
 from bt_decision.flow import Flow
@@ -34,6 +34,8 @@ class Loader:
             run = self.restore(steps)
             if len(steps) < _LARGE_STEPS and len(steps[0].payload or b"") < _LARGE_BYTES:
                 return run
+        if run.status in FINISHED:  # It may be erased, and should not linger here.
+            return run
         copy = run.copy()
         with self._lock:
             self._kept[run_id] = run

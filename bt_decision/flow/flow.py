@@ -31,6 +31,7 @@ from bt_decision.core.values import (
 )
 from bt_decision.errors import FlowError, InvalidInput, MissingCode, did_you_mean
 from bt_decision.flow import linking, spec
+from bt_decision.flow.signal_types import check_comparisons
 from bt_decision.flow.tree import grow_tree
 from bt_decision.nodes.judge import Skill
 from bt_decision.nodes.leaf_runner import LeafFunction
@@ -88,6 +89,8 @@ class Flow:
         self._enforce()
 
     def _enforce(self) -> None:
+        """The checks that a version which has been stored is spared, so that it always opens."""
+        check_comparisons(self.program)
         if self.guarantees:
             # By name, since proofs are built on flows: the one call that goes up a layer.
             import_module("bt_decision.analysis.proof").enforce(self)

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from threading import Condition, Lock, get_ident
+from threading import Condition, Lock, get_ident, main_thread
 
-from bt_decision.errors import StoreError
-from bt_decision.journal.journal import Moved, Statement
+from bt_decision.journal.journal import Statement
 
 
 @dataclass
@@ -28,7 +27,8 @@ class SharedCommits:
         me = get_ident()
         try:
             self.writers.add(me)
-            if len(self.writers) > 1:
+            # Ctrl-C could stop the main thread between a commit and telling the others of it.
+            if len(self.writers) > 1 and me != main_thread().ident:
                 return self._queue_up(statements)
             with self._lock:
                 return self._transact(statements)
@@ -60,7 +60,7 @@ class SharedCommits:
         with self._turn:
             together, self._queue = [one for one in self._queue if not one.is_over], []
         if len(together) > 1:
-            with suppress(Moved, StoreError):
+            with suppress(Exception):
                 self._transact([statement for one in together for statement in one.statements])
                 for one in together:
                     one.is_over = True

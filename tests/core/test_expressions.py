@@ -182,3 +182,16 @@ def test_a_key_is_waited_for_only_while_something_can_supply_it():
         assert "nothing can still supply it" in engine.start(late, {}).error
         assert engine.start(beside, {}).status == "completed"
         assert "nothing can still supply it" in engine.start(circle, {}).error
+
+
+def test_a_signals_declared_type_shows_a_comparison_that_could_never_hold():
+    def score() -> float:
+        return 0.3
+
+    def flow(limit):
+        root = sequence("s", Signal("score", score), Rule("r", "score == limit", "yes"))
+        return Flow("f", root, params={"limit": limit})
+
+    for build in (lambda: flow("0.3"), lambda: flow(0.3).with_params(limit="0.3")):
+        with pytest.raises(FlowError, match=r'Rule "r": "score" is compared .* drop the quotes'):
+            build()

@@ -66,7 +66,7 @@ class Routes:
     def proceed(self, frame: Frame) -> None:
         """As `ticking.proceed`."""
         run = frame.run
-        if run.waits or run.ending or run.seq > _LAST_STEP:
+        if run.waits or run.ending or run.seq > _LAST_STEP or "dry_run" in run.memory:
             return ticking.proceed(frame)
         start = run.program, run.outcome, *run.trails, *run.trail, *run.remembered
         turn = self._starts.get(start)
