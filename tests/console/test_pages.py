@@ -1,12 +1,14 @@
 import re
+import tracemalloc
 from datetime import date
 from decimal import Decimal
 
 import pytest
+from pydantic import BaseModel
 
 from bt_decision import Flow
 from bt_decision.ledger import reports
-from bt_decision.nodes import Action, HumanGate, sequence
+from bt_decision.nodes import Action, ForEach, HumanGate, sequence
 from tests.console.lending import LARGE, OUTAGES, credit, lending
 from tests.random_flows import Crash
 
@@ -207,3 +209,24 @@ def test_a_vote_stays_sealed_and_still_counts_when_its_gate_moves(engine, person
         assert not re.search(r"\bana\b|Payslips|given\)", ben.get(path).text), path
     decided = ben.submit(ben.get("/review/A:1"), option="approve").text
     assert "decided by ana (officer) and ben (officer)" in decided
+
+
+def test_the_timeline_of_a_long_run_holds_one_of_its_states_at_a_time(engine, person):
+    class Order(BaseModel):
+        lines: list[int]
+
+    def pack(item: int) -> str:
+        return "x" * 4_000
+
+    each = ForEach("each", "lines", Action("pack", pack), one_at_a_time=True)
+    engine.start(Flow("orders", input=Order, root=each), {"lines": [0] * 300}, id="A")
+    ana = person("ana")
+    ana.get("/runs/A")  # What a first page loads is not counted.
+    tracemalloc.start()
+    try:
+        page = ana.get("/runs/A/timeline?step=3").text
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert "1 waiting, 2 done" in page
+    assert peak < 40 << 20

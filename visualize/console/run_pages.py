@@ -72,9 +72,7 @@ def timeline(request: Request, sight: Reader, run_id: Id, step: int | None = Non
     number = len(steps) if step is None else step
     if not 1 <= number <= len(steps):
         raise InvalidInput(f'Run "{run_id}" has the steps 1 to {len(steps)}.')
-    then = sight.engine.history(run_id)[steps[number - 1]["seq"]].state
-    if sight.sealed(past.state):
-        sight.strip(then, sight.sealed(then))
+    then = sight.after(past, steps[number - 1]["seq"])
     return page(
         request,
         "timeline",
@@ -82,7 +80,7 @@ def timeline(request: Request, sight: Reader, run_id: Id, step: int | None = Non
         steps=steps[max(0, number - _MOST_ROWS // 10) : number + _MOST_ROWS // 10],
         number=number,
         last=len(steps),
-        diagram=Markup(draw(Run(then)).svg()),
+        diagram=Markup(draw(then).svg()),
     )
 
 

@@ -47,9 +47,9 @@ class Sight:
 
     def run(self, run: Run | str) -> Run:
         run = self.engine.get(run) if isinstance(run, str) else run
-        if not (sealed := self.sealed(run.state)):
+        if not (sealed := self._sealed(run.state)):
             return run
-        self.strip(run.state, sealed)
+        _strip(run.state, sealed)
         return Run(run.state)
 
     def wait(self, wait: Wait) -> Wait:
@@ -61,10 +61,10 @@ class Sight:
     def past(self, run_id: str, at: datetime | str | None = None) -> History:
         history = self.engine.past(run_id, at)
         # What is sealed now stays sealed for a look at an earlier instant.
-        sealed = self.sealed(history.state if at is None else self.engine.get(run_id).state)
+        sealed = self._sealed(history.state if at is None else self.engine.get(run_id).state)
         if not sealed:
             return history
-        self.strip(history.state, sealed)
+        _strip(history.state, sealed)
         if len({program for _, program in history.steps}) > 1:
             # In an earlier version of the flow, the same gate may have had another path.
             names = {node.name for node in history.state.program.nodes if _is_among(node, sealed)}
@@ -72,7 +72,14 @@ class Sight:
         steps = {m.step for m in history.moments() if self._is_vote(sealed, m)}
         return replace(history, withheld=partial(self._withholds, sealed, steps))
 
-    def sealed(self, state: RunState) -> set[Place]:
+    def after(self, past: History, seq: int) -> Run:
+        """The run as one step left it. The states after all its steps may not fit in memory."""
+        state = self.engine._runner.loader.restore([step for step, _ in past.steps[: seq + 1]])
+        if self._sealed(past.state):
+            _strip(state, self._sealed(state))
+        return Run(state)
+
+    def _sealed(self, state: RunState) -> set[Place]:
         """The gates whose votes this user is not to see."""
         if state.status in FINISHED or not self.user.may("answer"):
             return set()
@@ -84,15 +91,6 @@ class Sight:
                 if not any(self.user.is_called(vote[0]) for vote in votes):
                     places.add((gate.path, item_of(slot)))
         return places
-
-    def strip(self, state: RunState, sealed: set[Place]) -> None:
-        """Take the votes out of a copy of a run's state."""
-        state.waits = {
-            key: structs.replace(wait, detail=wait.detail | {"votes": [], "forms": []})
-            if (state.program.at(wait.slot).path, item_of(wait.slot)) in sealed
-            else wait
-            for key, wait in state.waits.items()
-        }
 
     def _is_vote(self, sealed: set[Place], moment: Moment) -> bool:
         """Another's vote. A request for more information is no vote, and all should see it."""
@@ -118,6 +116,16 @@ class Sight:
             "node.waiting",
         )
         return self._is_vote(sealed, moment) or (is_bare_tick and moment.step in steps)
+
+
+def _strip(state: RunState, sealed: set[Place]) -> None:
+    """Take the votes out of a copy of a run's state."""
+    state.waits = {
+        key: structs.replace(wait, detail=wait.detail | {"votes": [], "forms": []})
+        if (state.program.at(wait.slot).path, item_of(wait.slot)) in sealed
+        else wait
+        for key, wait in state.waits.items()
+    }
 
 
 def _is_among(node: Node, places: set[Place]) -> bool:
