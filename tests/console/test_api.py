@@ -85,6 +85,14 @@ def test_a_bad_batch_starts_nothing(engine, service, cases, more, said):
     assert engine.waits() == []
 
 
+@pytest.mark.parametrize("run_id", [True, 1.0])
+def test_an_id_is_text_or_a_whole_number_alone_as_in_a_batch(engine, service, run_id):
+    web = service("web", "start")
+    assert start(web, id=run_id).status_code == 422
+    assert start_many(web, [LARGE | {"ref": run_id}], id_field="ref").status_code == 422
+    assert engine.waits() == []
+
+
 def test_a_changed_case_in_a_batch_is_a_conflict_and_the_others_start(engine, service):
     web = service("web", "start")
     start(web, id="A")

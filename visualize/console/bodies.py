@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 MOST_CASES = 1_000
 
@@ -15,7 +15,7 @@ class _Request(BaseModel, extra="forbid"):
 class Start(_Request):
     flow: str
     case: dict[str, Any]
-    id: str | int | None = Field(None, description="Starting an id again returns that run.")
+    id: str | StrictInt | None = Field(None, description="Starting an id again returns that run.")
 
 
 class StartMany(_Request):
