@@ -230,3 +230,8 @@ def test_the_timeline_of_a_long_run_holds_one_of_its_states_at_a_time(engine, pe
         tracemalloc.stop()
     assert "1 waiting, 2 done" in page
     assert peak < 40 << 20
+
+
+def test_a_control_character_in_a_reports_param_is_bad_input(person):
+    page = person("ana").get("/reports/just-under?fact=a%00")
+    assert page.status_code == 422 and "cannot hold control characters" in page.text

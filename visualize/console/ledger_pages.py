@@ -10,6 +10,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 
+from bt_decision.engine.arguments import is_printable
 from bt_decision.errors import InvalidInput
 from bt_decision.ledger import Report, reports
 from bt_decision.visualize import draw, ledger_traffic, report_charts
@@ -98,6 +99,9 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
 
 
 def _run(sight: Sight, template: reports.Template, params: dict[str, str]) -> Report:
+    for param, text in params.items():
+        if not is_printable(text):
+            raise InvalidInput(f'"{param}" cannot hold control characters.')
     if not (sight.user.may("answer") and _READS_VOTES.search(template.text)):
         return sight.engine.report(template.name, **params)
     sealing = files(__package__).joinpath("sealed_votes.sql").read_text("utf-8")
