@@ -122,6 +122,15 @@ def test_a_refusal_needs_no_form(engine, person):
     assert engine.get("T").outcome == "reject"
 
 
+def test_a_refusal_with_half_a_form_is_told_to_clear_or_finish_it(engine, person):
+    engine.start("terms", LARGE, id="T")
+    ana, half = person("ana"), {"option": "reject", "reason": "No", "form.rate": "4"}
+    refused = ana.submit(ana.get("/review/T:1"), **half)
+    assert "either clear the form or fill in security too" in refused.text
+    ana.submit(refused, **half, **{"form.security": '"none"'})
+    assert engine.get("T").outcome == "reject"
+
+
 def test_a_claimed_gate_is_nobody_elses_until_it_is_given_back(engine, person):
     engine.start("credit", LARGE, id="A")
     ana, ben = person("ana"), person("ben")

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 
+from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import run_of
 from bt_decision.errors import BTError, Conflict, InvalidInput, NotAllowed, WaitClosed
 from bt_decision.visualize.console import forms, listing
@@ -49,7 +50,7 @@ def answer(request: Request, sight: Reviewer, wait_id: Id, posted: Posted) -> Re
             by=user.name,
             roles=user.roles,
             reason=posted.get("reason", "").strip() or None,
-            form=forms.filled(getattr(spec, "form", None), posted) or None,
+            form=_form(spec, option, posted),
             seen=posted.get("seen", ""),
         )
     except (InvalidInput, NotAllowed, Conflict, WaitClosed) as error:
@@ -67,6 +68,19 @@ def claim(request: Request, sight: Reviewer, wait_id: Id, posted: Posted) -> Res
     else:
         sight.engine.claim(wait_id, sight.user.name, sight.user.roles)
     return redirect(request, "review", wait_id)
+
+
+def _form(spec: Any, option: str, posted: dict[str, str]) -> Fields | None:
+    """The page calls a field "needed to approve", so it must say why a refusal needs it too."""
+    schema = getattr(spec, "form", None)
+    values = forms.filled(schema, posted)
+    if schema and values and option not in spec.passing:
+        empty = [name for name in schema.get("required", ()) if name not in values]
+        if empty:
+            raise InvalidInput(
+                f'To answer "{option}", either clear the form or fill in {", ".join(empty)} too.'
+            )
+    return values or None
 
 
 def _review(
