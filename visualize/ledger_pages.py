@@ -104,7 +104,7 @@ def _labels(rows: _Rows, columns: Sequence[str]) -> Iterator[str]:
     several = len({row.get("flow") for row in rows}) > 1
     for row in rows:
         parts = [
-            row[c].rpartition("/")[2] if c == "path" else str(_cell(row[c]))
+            row[c].rpartition("/")[2] if c == "path" else report_cell(c, row[c])
             for c in columns
             if row[c] is not None
         ]

@@ -244,3 +244,9 @@ def test_the_timeline_of_a_long_run_holds_one_of_its_states_at_a_time(engine, pe
 def test_a_control_character_in_a_reports_param_is_bad_input(person):
     page = person("ana").get("/reports/just-under?fact=a%00")
     assert page.status_code == 422 and "cannot hold control characters" in page.text
+
+
+def test_a_chart_writes_a_limit_as_its_table_does(engine, person):
+    engine.start("credit", LARGE | {"amount": 7_490})
+    page = person("ana").get("/reports/just-under").text
+    assert ">amount &gt; 7,500</text>" in page and ">7,500</td>" in page
