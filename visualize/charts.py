@@ -7,6 +7,7 @@ have their own markers.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from math import ceil, floor, isfinite, log10
+from typing import TypeGuard
 
 from bt_decision.analysis.explanation.wording import duration
 from bt_decision.visualize.scene import (
@@ -62,7 +63,7 @@ def bars(title: str, labels: Sequence[str], series: Series, show: Format = numbe
         middle = y + len(series) * (thickness + 3) / 2
         figures.append(Label(left - 8, middle + 3, name, _TEXT, anchor="end"))
         for index, one in enumerate(series.values()):
-            if (value := one[row]) is not None and isfinite(value):
+            if _is_known(value := one[row]):
                 rect = Rect(left, y, max(value, 0) / most * room, thickness)
                 figures.append(_bar(rect, index)._replace(tip=f"{labels[row]}: {show(value)}"))
                 figures.append(Label(rect.right + 6, rect.middle + 4, show(value), _TEXT, MUTED))
@@ -89,9 +90,7 @@ def lines(
 
     `marked` is the position of a suggested point, and `limit` draws a level line.
     """
-    values = [
-        v for one in (*series.values(), [limit]) for v in one if _is_known(v) and v is not None
-    ]
+    values = [v for one in (*series.values(), [limit]) for v in one if _is_known(v)]
     if not xs or not values:
         return ""
     figures: list[Figure] = []
@@ -113,21 +112,21 @@ def lines(
     for index, (name, one) in enumerate(series.items()):
         stretch: list[Move] = []
         for n in order:
-            if (value := one[n]) is None or not isfinite(value):
+            if _is_known(value := one[n]):
+                stretch.append((at[n], y_of(value)))
+            else:
                 figures += _line(stretch, index)
                 stretch = []
-            else:
-                stretch.append((at[n], y_of(value)))
         figures += _line(stretch, index)
         for n in order[:: ceil(len(order) / _MOST_MARKERS)]:
-            if (value := one[n]) is not None and isfinite(value):
-                marker = _marker(Rect(at[n], y_of(value), 0, 0).grown(3.5), index)
+            if _is_known(value := one[n]):
+                marker = _marker(Rect(at[n], y_of(value), 0, 0), index)
                 figures.append(marker._replace(tip=f"{name} at {names[n]}: {show(value)}"))
     height = _x_labels(figures, plot, [(at[n], names[n]) for n in order], x_label)
     return svg_document(WIDTH, height, title, svg_of(figures))
 
 
-def _is_known(value: float | None) -> bool:
+def _is_known(value: float | None) -> TypeGuard[float]:
     return value is not None and isfinite(value)
 
 

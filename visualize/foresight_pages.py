@@ -1,6 +1,5 @@
 """The pages of a simulation, a what-if and a scan. Each function gives a title and a body."""
 
-from decimal import Decimal
 from typing import Any
 
 from bt_decision.analysis.explanation import wording
@@ -10,6 +9,7 @@ from bt_decision.analysis.simulation.what_if import WhatIfReport
 from bt_decision.analysis.simulation.wording import amount, span
 from bt_decision.visualize import charts, page
 from bt_decision.visualize.diagram import draw
+from bt_decision.visualize.text import is_number
 from bt_decision.words import counted
 
 
@@ -105,7 +105,7 @@ def scan(report: ScanReport) -> tuple[str, str]:
     rows, param = report.rows, report.param
     title = f"Scan of {param} in {report.flow.name}"
     best = next((index for index, row in enumerate(rows) if row is report.best), None)
-    is_numeric = all(type(row.value) in (int, float, Decimal) for row in rows)
+    is_numeric = all(is_number(row.value) for row in rows)
     values: list[float | str] = [float(r.value) if is_numeric else str(r.value) for r in rows]
 
     def plot(name: str, series: charts.Series, **options: Any) -> str:

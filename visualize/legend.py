@@ -1,6 +1,6 @@
 """The legend: the kinds of node in a picture, and the marks that it puts on them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
@@ -53,8 +53,11 @@ def legend(
     looks: tuple[Look, ...], marks: tuple[Mark, ...], top: float, width: float
 ) -> tuple[tuple[Figure, ...], float]:
     """Its figures, and where it ends."""
-    groups = [
-        [(f"{look.name}: {look.meaning}", partial(_kind, look)) for look in looks],
+    groups: list[list[tuple[str, Callable[[Rect], Iterable[Figure]]]]] = [
+        [
+            (f"{look.name}: {look.meaning}", partial(frame, look=look, standing=PLAIN))
+            for look in looks
+        ],
         [(mark.meaning, partial(_sample, mark)) for mark in marks],
     ]
     widest = max(text_width(text, _TEXT) for group in groups for text, _ in group)
@@ -68,10 +71,6 @@ def legend(
             figures += [*sample(rect), Label(rect.x + _SAMPLE - 3, rect.y + 12, text, _TEXT, MUTED)]
         top = rect.bottom + 4
     return tuple(figures), top
-
-
-def _kind(look: Look, rect: Rect) -> Iterator[Figure]:
-    yield from frame(rect, look, PLAIN)
 
 
 def _sample(mark: Mark, rect: Rect) -> Iterator[Figure]:

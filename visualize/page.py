@@ -3,12 +3,11 @@
 import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
-from decimal import Decimal
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 
-from bt_decision.visualize.text import markup
+from bt_decision.visualize.text import is_number, markup
 
 # A page is for reading. The report's own attributes, and its JSON, have every row.
 MOST_ROWS = 1_000
@@ -99,6 +98,6 @@ def table(head: Sequence[str], rows: Sequence[Sequence[object]], marked: int | N
 
 
 def _cell(value: object) -> str:
-    if type(value) in (int, float, Decimal):
+    if is_number(value):
         return f"{value:,}"
     return "" if value is None else str(value)

@@ -1,6 +1,7 @@
 """Users' text in a picture: made printable, cut to length, measured and wrapped."""
 
 import re
+from decimal import Decimal
 from functools import lru_cache
 from html import escape
 
@@ -17,6 +18,11 @@ _EMS = {
     **dict.fromkeys("ABCDGHKNOQRUVXZ&+=<>~#", 0.76),
     **dict.fromkeys("mwMW@%…→—", 1.0),
 }
+
+
+def is_number(value: object) -> bool:
+    """True and False are not."""
+    return type(value) in (int, float, Decimal)
 
 
 def printable(text: str, longest: int = 2_000) -> str:

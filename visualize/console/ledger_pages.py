@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from dataclasses import replace
-from decimal import Decimal
 from importlib.resources import files
 from typing import Any
 
@@ -20,6 +19,7 @@ from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import page
 from bt_decision.visualize.console.sight import Sight
 from bt_decision.visualize.ledger_pages import report_cell
+from bt_decision.visualize.text import is_number
 
 router = APIRouter(include_in_schema=False)
 
@@ -91,7 +91,7 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
         problem=problem,
         ran=result is not None,
         notes=[] if result is None else result.notes,
-        columns=[(name, any(_is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
+        columns=[(name, any(is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
         rows=[[*map(report_cell, columns, row)] for row in rows[:_MOST_ROWS]],
         charts={title: Markup(svg) for title, svg in charts.items()},
         more=max(0, len(rows) - _MOST_ROWS),
@@ -107,7 +107,3 @@ def _run(sight: Sight, template: reports.Template, params: dict[str, str]) -> Re
     sealing = files(__package__).joinpath("sealed_votes.sql").read_text("utf-8")
     sealed = replace(template, text=f"{sealing} FROM (\n{template.text.rstrip().rstrip(';')}\n)")
     return reports.run(sight.engine._ledger, sealed, sealed.values(params))
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float, Decimal)

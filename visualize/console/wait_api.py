@@ -7,7 +7,7 @@ from fastapi import Response
 from bt_decision.engine.addressing import closed_error
 from bt_decision.engine.arguments import identifier, run_of
 from bt_decision.errors import InvalidInput, NotAllowed
-from bt_decision.run import Wait
+from bt_decision.run import Wait, public_wait
 from bt_decision.visualize.console import bodies, listing
 from bt_decision.visualize.console.api import api_router
 from bt_decision.visualize.console.asking import (
@@ -54,17 +54,15 @@ def list_waits(
 
 
 @router.get("/waits/{wait_id}", response_model=bodies.Wait)
-def get_wait(sight: Anyone, wait_id: Id) -> Response:
+def get_wait(sight: Annotated[Sight, holding("read", "answer", "work")], wait_id: Id) -> Response:
     """An open wait, with what is needed to end it."""
-    sight.need("read", "answer", "work")
-    run = sight.run(run_of(wait_id))
-    state = run.state
+    state = sight.run(run_of(wait_id)).state
     found = state.find_wait(wait_id)
     if found is None:
         raise closed_error(sight.engine._runner, state, wait_id)
     if not sight.shows(found[1]):
         raise NotAllowed(f'Wait "{wait_id}" is not for you to end.')
-    return json_response(wait_data(sight, state, next(w for w in run.waits if w.id == wait_id)))
+    return json_response(wait_data(sight, state, public_wait(state, found[1])))
 
 
 @router.post("/waits/{wait_id}/answer", response_model=bodies.Run)
