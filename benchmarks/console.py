@@ -25,6 +25,7 @@ from bt_decision.visualize.console import RIGHTS, Users
 ANSWERED = 1_000
 REPEATS = 7
 STARTS = 400
+BATCH = 100
 
 
 class Client:
@@ -113,6 +114,12 @@ def time_starts(folder: Path) -> list[list[str]]:
             for case in some:
                 client.call("/api/runs", {"flow": "loan", "case": case})
 
+        def in_batches(some: list[Case]) -> None:
+            client = Client(address, token)
+            for first in range(0, len(some), BATCH):
+                batch = some[first : first + BATCH]
+                client.call("/api/runs/batch", {"flow": "loan", "cases": batch})
+
         def timed(start: Callable[[list[Case]], None], threads: int) -> Contender:
             def contend(_: Path) -> tuple[int, float]:
                 with Stopwatch() as watch, ThreadPoolExecutor(threads) as pool:
@@ -125,6 +132,7 @@ def time_starts(folder: Path) -> list[list[str]]:
             "Engine.start, in process": timed(in_process, 1),
             "POST /api/runs, 1 at a time": timed(over_http, 1),
             "POST /api/runs, 4 at a time": timed(over_http, 4),
+            f"POST /api/runs/batch, {BATCH} cases in each": timed(in_batches, 1),
         }
         rates, _ = interleave(contenders, REPEATS)
     direct = next(iter(rates.values()))
