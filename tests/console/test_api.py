@@ -51,6 +51,7 @@ def test_starting_anothers_id_tells_a_starter_nothing_about_that_run(engine, ser
     ]
     taken = {"error": "conflict", "message": 'The id "A" is taken. Give the case another.'}
     assert [(reply.status_code, reply.json()) for reply in replies] == [(409, taken)] * 3
+    assert [wait.run_id for wait in engine.waits()] == ["A"]
     assert start(web, id="A").json() == first
     assert start(service("auditor", "start", "read"), id="A").json()["status"] == "waiting"
 
