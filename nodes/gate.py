@@ -152,9 +152,21 @@ class HumanGate(Node):
 
     def facts(self, frame: Frame) -> Fields:
         """What the question is about: the keys in `show`, or else the whole blackboard."""
-        if self.spec.show is None:
+        if self.spec.show is None and not frame.scope:
             return frame.board
-        return {name: frame.read(key) for name, key in self.shown.items()}
+        return {name: frame.read(key) for name, key in self.fact_keys(frame).items()}
+
+    def fact_keys(self, frame: Frame) -> dict[str, str]:
+        """The key of each fact. Those of an item go by the names that its own nodes use."""
+        if self.spec.show is not None:
+            return self.shown
+        names, scope = dict[str, str](), self.scope
+        while scope.outer is not None:
+            taken = {*frame.board, *names.values()}
+            if scope.private:
+                names |= {key: name for name, key in scope.keys.items() if name not in taken}
+            scope = scope.outer
+        return {names.get(key, key): key for key in frame.board}
 
     def _check_settings(self) -> None:
         spec = self.spec

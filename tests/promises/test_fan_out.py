@@ -239,3 +239,10 @@ def test_a_typo_in_one_uses_keys_is_reported_with_its_path(keys):
     with pytest.raises(FlowError, match=r"root/seller") as refusal:
         flow_of(buyer, Subtree("seller", review(), keys), input=Trade)
     assert any(typo in str(refusal.value) for typo in ("seler_debt", "dept"))
+
+
+def test_a_gate_in_a_list_shows_the_items_facts_by_their_own_names(engine):
+    each = sequence("one", Signal("double", lambda line: 2 * line), SignOff("check"))
+    run = engine.start(flow_of(ForEach("each", "lines", each, item="line")), {"lines": [3, 4]})
+    assert [(w.facts["line"], w.facts["double"]) for w in run.waits] == [(3, 6), (4, 8)]
+    assert not any("each" in name for name in run.waits[0].facts)

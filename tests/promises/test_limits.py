@@ -175,3 +175,10 @@ def test_an_expression_just_within_the_limit_can_be_explained_and_checked(engine
     assert "approve" in str(engine.explain(engine.start(flow, {"amount": 1}).id))
     assert not check(flow)
     assert len(list(generate_cases(flow, 3))) == 3
+
+
+@pytest.mark.parametrize("digits", [300, 5000])
+def test_a_number_too_long_for_an_id_is_refused_before_any_case_starts(engine, digits):
+    with pytest.raises(InvalidInput, match="1 to 256 characters"):
+        engine.start_many(flow_of(Decide("yes")), [{"id": 1}, {"id": 10**digits}], "id")
+    assert engine.sql("select count(*) from runs").fetchall() == [(0,)]

@@ -137,3 +137,11 @@ def test_each_familiar_case_keeps_its_own_starter_and_its_own_answer():
         run = engine.start(flow, {}, by="ana")
         assert engine.answer(run.waits[0].id, "fast", "clerk 2").outcome == "fast"
         assert log == ["file"] * 6 + ["hurry"]
+
+
+def test_a_dry_run_takes_no_route_that_real_runs_have_taught(store, log):
+    flow = flow_of(HumanGate("review"), log.action("pay"))
+    with Engine(store) as real, Engine(store, dry_run=True) as dry:
+        real.erase([approve(real, real.start(flow, {})).id for _ in range(4)], by="dpo")
+        assert approve(real, dry.start(flow, {})).status == "completed"
+    assert log == ["pay"] * 4

@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import structs
 
 from bt_decision.analysis.explanation import Entry, explain
+from bt_decision.core.frame import Frame
 from bt_decision.core.names import RUN_NAMES
 from bt_decision.core.node import Node
 from bt_decision.engine.addressing import closed_error
@@ -47,10 +48,12 @@ def question(sight: Sight, wait_id: str) -> Question:
         raise InvalidInput(f'Wait "{wait_id}" is of kind {held.kind}, and no person answers it.')
     if not sight.shows(held):
         raise NotAllowed(f"This question is for {assignment.describe(held.detail['groups'])}.")
-    gate: Any = state.program.at(held.slot)
+    gate: Any
+    frame, gate = Frame(state).locate(held.slot)
     wait = public_wait(state, held)
     nodes = {node.path: node for node in state.program.nodes}
-    keys = {*wait.facts} if gate.spec.show is None else {*gate.shown.values()}
+    fact_keys = gate.fact_keys(frame)
+    keys = {*fact_keys.values()}
     shown = None if gate.spec.show is None else {*keys, *state.program.params, *RUN_NAMES}
     entries = [
         entry
@@ -82,9 +85,9 @@ def question(sight: Sight, wait_id: str) -> Question:
             or (entry.kind in ("answer", "correction", "event") and shown is None)
         ],
         facts={
-            key: value
-            for key, value in wait.facts.items()
-            if key not in told or len(str(value)) > _FITS_A_LINE
+            name: value
+            for name, value in wait.facts.items()
+            if fact_keys[name] not in told or len(str(value)) > _FITS_A_LINE
         },
     )
 
