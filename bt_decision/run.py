@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from py_trees.behaviour import Behaviour
 
@@ -41,8 +41,8 @@ class _Values(Mapping[str, Any]):
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def __deepcopy__(self, memo: object) -> dict[str, Any]:
-        return dict(self)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,6 +217,17 @@ class Run:
 
     def __hash__(self) -> int:
         return hash(self.id)
+
+    def __copy__(self, memo: object = None) -> "Run":
+        return self
+
+    __deepcopy__ = __copy__
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Run cannot be pickled, since its flow holds code. Pass run.id and use engine.get, "
+            "or pass what you need, such as run.outcome, run.waits or run.blackboard."
+        )
 
     def _repr_svg_(self) -> str:
         """Notebooks show its diagram."""

@@ -1,6 +1,7 @@
 """AsyncEngine: the Engine for asyncio. No call blocks the loop."""
 
 import asyncio
+import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -52,15 +53,19 @@ class AsyncEngine:
         self._engine: Engine | None = None
         self._opening = Lock()
         self._threads = ThreadPoolExecutor(MAX_THREADS, "bt_decision-call")
-        self._closed = False
+        # A flow's function may call the engine. Waiting for its own caller's thread would not end.
+        self._inner_threads = ThreadPoolExecutor(sys.maxsize, "bt_decision-inner-call")
+        self._closing = self._closed = False
 
     async def call(self, work: Callable[[Engine], T]) -> T:
         """Run any function of the Engine off the loop."""
-        if self._closed:
+        is_inner = CALLER_LOOP.get() is not None
+        if self._closed or (self._closing and not is_inner):
             raise closed_engine()
+        threads = self._inner_threads if is_inner else self._threads
         loop, context = asyncio.get_running_loop(), copy_context()
         context.run(CALLER_LOOP.set, loop)
-        future = loop.run_in_executor(self._threads, context.run, lambda: work(self._opened()))
+        future = loop.run_in_executor(threads, context.run, lambda: work(self._opened()))
         return await asyncio.shield(future)
 
     def _opened(self) -> Engine:
@@ -70,8 +75,10 @@ class AsyncEngine:
 
     async def close(self) -> None:
         """Wait for the calls under way, then close the store."""
-        self._closed = True
+        self._closing = True
         await asyncio.to_thread(self._threads.shutdown)
+        self._closed = True
+        await asyncio.to_thread(self._inner_threads.shutdown)
         if self._engine is not None:
             await asyncio.to_thread(self._engine.close)
 

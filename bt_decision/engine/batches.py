@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from time import perf_counter
+from typing import Any
 
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.step import step
@@ -13,7 +14,7 @@ from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import identifier, is_id
 from bt_decision.engine.runner import Cause, Runner, frozen_result
-from bt_decision.engine.starting import Started, begin, start_one
+from bt_decision.engine.starting import Started, as_pair, begin, start_one
 from bt_decision.errors import Conflict, InvalidInput
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Moved
@@ -29,11 +30,13 @@ _ROUNDS = 100
 
 
 def start_each(
-    runner: Runner, flow: Flow, cases: Iterable[tuple[str, object]], by: Fields, largest: int
+    runner: Runner, flow: Flow, cases: Iterable[Any], by: Fields, largest: int
 ) -> Iterator[Started]:
     """Batches begin small and grow while they are quick."""
     remaining, size = iter(cases), 1
     while chunk := list(islice(remaining, size)):
+        if {*map(type, chunk)} != {tuple} or {*map(len, chunk)} != {2}:
+            chunk = list(map(as_pair, chunk))
         began, batch = perf_counter(), _Batch(runner, flow, by)
         with _no_collection():
             started = batch.run(chunk)
@@ -87,6 +90,8 @@ class _Batch:
 
     def _alone(self, run_id: str, case: object) -> Started:
         """A repeat, a bad case, or one whose batch lost a race."""
+        if isinstance(case, InvalidInput):
+            return Started(run_id, None, case)
         try:
             return start_one(self.runner, self.flow, identifier(run_id, "An id"), case, self.by)
         except (InvalidInput, Conflict) as error:

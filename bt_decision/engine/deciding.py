@@ -38,7 +38,7 @@ class Deciding(Store):
     def start_many(
         self,
         flow: Flow | str,
-        cases: Iterable[Case],
+        cases: Iterable[Any],
         id_field: str | None = None,
         by: str | None = None,
         *,
@@ -60,7 +60,7 @@ class Deciding(Store):
     def start_each(
         self,
         flow: Flow | str,
-        cases: Iterable[tuple[str, Case | starting.Checked]],
+        cases: Iterable[Any],
         by: str | None = None,
         *,
         batch_size: int = batches.LARGEST_BATCH,

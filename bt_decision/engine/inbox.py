@@ -39,7 +39,8 @@ class Inbox(Store):
         the last wait of this one as `after`.
         """
         if kind is not None and kind not in KINDS:
-            raise InvalidInput(f'No wait is of kind "{kind}".{did_you_mean(str(kind), KINDS)}')
+            hint = did_you_mean(str(kind), KINDS) or f" The kinds are {', '.join(KINDS)}."
+            raise InvalidInput(f'No wait is of kind "{kind}".{hint}')
         roles = names(role, "A role")
         limit, by = count(limit), signature(by).get("by")
         start: Row = START

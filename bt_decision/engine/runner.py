@@ -62,8 +62,14 @@ class Runner:
         if run is None:
             refuse_object(run_id)
             shown = run_id if is_id else ascii(run_id)
-            raise UnknownRun(f'No run has the id "{shown:.300}".')
+            raise UnknownRun(f'No run has the id "{shown:.300}".{self._hint(shown)}')
         return run
+
+    def _hint(self, unknown_id: str) -> str:
+        run_id, _, number = unknown_id.rpartition(":")
+        if number.isdigit() and self.journal.existing([run_id]):
+            return f' That is the id of a wait, in the run "{run_id}".'
+        return ""
 
     def new_commit(self, flow: Flow | None = None) -> Commit:
         commit = Commit()

@@ -5,15 +5,16 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from pydantic import BaseModel
 
 from bt_decision.core import record
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields
 from bt_decision.engine.arguments import identifier, is_id, new_run_id
 from bt_decision.engine.runner import Runner
-from bt_decision.errors import BTError, Conflict, ErasedRun, InvalidInput
+from bt_decision.errors import BTError, Conflict, ErasedRun, InvalidInput, did_you_mean
 from bt_decision.flow import Flow
-from bt_decision.flow.validation import freeze_fields, validate
+from bt_decision.flow.validation import case_list, freeze_fields, validate
 from bt_decision.journal import Moved
 from bt_decision.run import Run
 
@@ -37,20 +38,18 @@ def check_all(
     runner: Runner, flow: Flow, cases: Iterable[Any], id_field: str | None
 ) -> list[tuple[str, Any]]:
     """Each case with its id. Raises for the first that could not start."""
-    if not isinstance(cases, Iterable) or isinstance(cases, Mapping | str):
-        raise InvalidInput(f"cases must be a list of cases, not {cases!r:.60}.")
     model, checked = flow.input, list[tuple[str, Any]]()
     scratch = runner.new_run(flow, "", 0)
-    for position, case in enumerate(cases):
+    for position, case in enumerate(case_list(cases)):
         try:
+            run_id = None
+            if type(case) is not dict and not isinstance(case, Mapping | BaseModel):
+                run_id, case = _from_row(case)
             valid = validate(model, case, "it")
             fields = freeze_fields(scratch, valid)
-            if id_field is None:
-                run_id = new_run_id()
-            else:
-                is_mapping = type(case) is dict or isinstance(case, Mapping)
-                value = case.get(id_field) if is_mapping else getattr(case, id_field, None)
-                run_id = value if is_id(value) else identifier(value, f'its "{id_field}"')
+            if id_field is not None:
+                run_id = _id_of(case, id_field)
+            run_id = run_id or new_run_id()
         except InvalidInput as error:
             raise InvalidInput(f"No run was started. Case {position}: {error}") from None
         if scratch.snapshots:  # They belong to its own run, so it is frozen again there.
@@ -59,6 +58,33 @@ def check_all(
         else:
             checked.append((run_id, Checked(fields)))
     return checked
+
+
+def _from_row(row: Any) -> tuple[str, Any]:
+    """The id and the case of a row that `read_cases` gave."""
+    if not hasattr(row, "kept"):
+        is_bad = hasattr(row, "message")
+        raise InvalidInput(str(row) if is_bad else f"{row!r:.60} is not a mapping or a model.")
+    return row.id, row.input
+
+
+def _id_of(case: Any, field: str) -> str:
+    is_mapping = type(case) is dict or isinstance(case, Mapping)
+    value = case.get(field) if is_mapping else getattr(case, field, None)
+    if value is None:
+        raise InvalidInput(f'it has no "{field}".{did_you_mean(field, map(str, dict(case)))}')
+    return value if is_id(value) else identifier(value, f'its "{field}"')
+
+
+def as_pair(given: Any) -> tuple[str, object]:
+    """What `start_each` takes: a pair, or a row that `read_cases` gave."""
+    if hasattr(given, "kept"):
+        return _from_row(given)
+    if hasattr(given, "message"):
+        return "", InvalidInput(str(given))
+    if not isinstance(given, tuple | list) or len(given) != 2:
+        raise InvalidInput(f"start_each takes (id, case) pairs, not {given!r:.60}.")
+    return given[0], given[1]
 
 
 def begin(

@@ -6,7 +6,7 @@ from functools import cached_property
 from importlib import import_module
 from json import detect_encoding
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import msgspec
 from blake3 import blake3
@@ -263,6 +263,9 @@ class Flow:
                 "the flow's code. Give the flow to the Engine, or pass --flow."
             )
         return gate.models["form"]
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Flow cannot be pickled or copied. Import it where it is needed.")
 
     def _repr_svg_(self) -> str:
         """Notebooks show its diagram."""

@@ -1,8 +1,9 @@
 """Checking a case or a form against its model, and freezing what passes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from functools import lru_cache
+from os import PathLike
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -11,6 +12,19 @@ from bt_decision.core.schema import NEEDS_CLASS, problems, schema_of
 from bt_decision.core.state import RunState
 from bt_decision.core.values import Fields, are_simple
 from bt_decision.errors import InvalidInput, did_you_mean
+
+
+def case_list(cases: Any) -> Iterable[Any]:
+    """Cases as something to iterate over. A data frame's blank cells become None."""
+    if hasattr(cases, "itertuples"):  # Iterating over a data frame gives its column names.
+        cases = cases.astype(object).where(cases.notna(), None).to_dict("records")
+    is_single = isinstance(cases, str | bytes | PathLike | Mapping | BaseModel)
+    if is_single or not isinstance(cases, Iterable):
+        raise InvalidInput(
+            f"cases must be a list or an iterator of cases, not {cases!r:.60}. "
+            "bt_decision.cases.read_cases reads a file."
+        )
+    return cases
 
 
 def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:

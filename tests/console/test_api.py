@@ -75,7 +75,7 @@ def test_a_batch_starts_each_case_once_in_order_with_the_sender_as_starter(engin
     ("cases", "more", "said"),
     [
         ([LARGE, {"amount": -1, "months": 1}], {}, "Case 1"),
-        ([LARGE], {"id_field": "ref"}, 'its "ref"'),
+        ([LARGE], {"id_field": "ref"}, 'no "ref"'),
         ([LARGE] * (MOST_CASES + 1), {}, "at most 1000"),
         ([LARGE], {"headers": {"Idempotency-Key": "k1"}}, "id_field"),
     ],
@@ -254,6 +254,11 @@ def test_pages_of_a_list_have_each_row_once(engine, service, clock, path):
 def test_a_misspelt_filter_is_an_error_and_no_empty_list(service, query):
     reply = service("auditor", "read").get(f"/api/{query}")
     assert reply.status_code == 422 and "Did you mean" in reply.json()["message"]
+
+
+def test_a_misspelt_parameter_is_an_error_and_no_wider_list(service):
+    reply = service("auditor", "read").get("/api/runs?outcom=reject")
+    assert reply.status_code == 422 and 'Did you mean "outcome"' in reply.json()["message"]
 
 
 def test_the_api_describes_itself(service):

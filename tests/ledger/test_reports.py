@@ -203,7 +203,10 @@ def test_rules_that_never_fire_come_first(world):
 def test_cases_just_under_a_limit(world):
     under = sorted((-x.amount, x.id) for x in world.loans if 4500 <= x.amount <= 5000)
     expected = {
-        ("amount", ">", 5000): (len(under), sum(5000 < x.amount <= 5500 for x in world.loans))
+        ("amount", ">", 5000): (
+            sum(-a > 4500 for a, _ in under),
+            sum(5000 < x.amount <= 5500 for x in world.loans),
+        )
     }
     for limit in (60, 70):
         points = [round(x.risk * 100) for x in world.loans if x.limit == limit / 100]
@@ -261,3 +264,14 @@ def test_a_printed_report_gives_the_same_rows_in_any_client_and_zone(world):
 def test_a_wrong_param_is_refused(world, name, params, said):
     with pytest.raises(InvalidInput, match=said):
         world.engine.report(name, **params)
+
+
+def test_a_small_whole_limit_has_one_value_on_each_side():
+    class Client(BaseModel):
+        calls: int
+
+    rules = Rule("tired", "calls > 6", "skip"), Rule("known", "calls >= 3", "mail"), Decide("call")
+    with Engine(":memory:") as engine:
+        flow = Flow("calls", selector("policy", *rules), Client)
+        engine.start_many(flow, [{"calls": n} for n in range(10) for _ in range(n)])
+        assert {row[4:] for row in engine.report("limits")} == {(6, 6, 7), (3, 2, 3)}

@@ -149,3 +149,21 @@ def test_cancelling_the_caller_does_not_lose_an_effects_result(with_engine, open
 
     with_engine(work)
     assert open_engine().get("A").blackboard["paid"] == "receipt 7"
+
+
+@pytest.mark.files
+def test_functions_may_call_their_engine_while_all_its_threads_are_taken(with_engine, monkeypatch):
+    monkeypatch.setattr("bt_decision.engine.aio.MAX_THREADS", 2)
+    child = flow_of(Signal("twice", double), name="child")
+
+    async def work(engine):
+        both = asyncio.Barrier(2)
+
+        async def follow_up(amount: int) -> int:
+            await both.wait()
+            return (await engine.start(child, {"amount": amount})).blackboard["twice"]
+
+        parent = flow_of(Action("follow up", follow_up, key="child"))
+        return await asyncio.gather(*(engine.start(parent, {"amount": n}) for n in (1, 2)))
+
+    assert [run.blackboard["child"] for run in with_engine(work)] == [2, 4]

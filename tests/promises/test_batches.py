@@ -3,9 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
+import pandas
 import pytest
 from pydantic import BaseModel
 
+from bt_decision.cases import read_cases
 from bt_decision.errors import Conflict, InvalidInput
 from bt_decision.nodes import Action, Boundary, Decide, HumanGate, Signal, parallel
 from tests.promises.kit import PATIENCE, flow_of
@@ -139,3 +141,26 @@ def test_a_source_that_breaks_off_leaves_no_effect_half_done(engine, flow, log):
         acknowledged.extend(started.id for started in engine.start_each(flow, source()))
     assert log == acknowledged != []
     assert {engine.get(ref).status for ref in log} == {"completed"}
+
+
+@pytest.mark.files
+def test_batches_take_the_rows_of_a_file_and_a_data_frame(engine, tmp_path):
+    flow, file = flow_of(Decide("approve")), tmp_path / "orders.csv"
+    file.write_text("amount,risk\n1,0.5\n2,\nmany,0.1\n")
+    with pytest.raises(InvalidInput, match=r'No run was started.*line 4, column "amount"'):
+        engine.start_many(flow, read_cases(file, flow.input))
+    *good, bad = engine.start_each(flow, read_cases(file, flow.input))
+    assert "line 4" in str(bad.error)
+    file.write_text("amount,risk\n1,0.5\n2,\n")
+    assert engine.start_many(flow, read_cases(file, flow.input)) == [one.run for one in good]
+    runs = engine.start_many(flow, pandas.read_csv(file))
+    assert [run.blackboard["risk"] for run in runs] == [0.5, None]
+
+
+@pytest.mark.files
+def test_a_batch_says_what_it_takes(engine):
+    flow = flow_of(Decide("approve"), input=Claim)
+    with pytest.raises(InvalidInput, match=r"\(id, case\) pairs"):
+        list(engine.start_each(flow, claims(1)))
+    with pytest.raises(InvalidInput, match=r'has no "Ref". Did you mean "ref"'):
+        engine.start_many(flow, claims(1), "Ref")

@@ -1,7 +1,9 @@
 """Runs are isolated from each other, and a waiting or finished run costs nothing to keep."""
 
 import gc
+import pickle
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 from datetime import date, datetime
 from decimal import Decimal
 from enum import Enum
@@ -13,7 +15,7 @@ from py_trees.blackboard import Blackboard
 from py_trees.common import Status
 from pydantic import BaseModel, create_model
 
-from bt_decision.errors import InvalidInput
+from bt_decision.errors import InvalidInput, UnknownRun
 from bt_decision.nodes import (
     Action,
     AsyncAction,
@@ -147,3 +149,14 @@ def test_a_conditions_event_holds_the_values_that_it_read(engine):
     flow = flow_of(Rule("too large", "amount > limit", "reject"), params={"limit": 10_000})
     (event,) = events_of(engine, engine.start(flow, {"amount": 12_400}), "condition.met")
     assert (event.path, event.payload) == ("root/too large", {"amount": 12_400, "limit": 10_000})
+
+
+@pytest.mark.files
+def test_a_runs_waits_and_values_can_go_to_another_process(engine):
+    run = engine.start(flow_of(HumanGate("review")), {"amount": 7})
+    waits, values = pickle.loads(pickle.dumps((run.waits, run.blackboard)))
+    assert (waits, values["amount"], deepcopy(run)) == (run.waits, 7, run)
+    with pytest.raises(TypeError, match=r"Pass run\.id"):
+        pickle.dumps(run)
+    with pytest.raises(UnknownRun, match=f'a wait, in the run "{run.id}"'):
+        engine.get(waits[0].id)

@@ -9,6 +9,7 @@ import msgspec
 from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.routing import APIRoute
 
+from bt_decision.errors import did_you_mean
 from bt_decision.visualize.console import bodies
 from bt_decision.visualize.console.asking import Anyone
 from bt_decision.visualize.console.rendering import json_response
@@ -34,8 +35,13 @@ class _ExactRequest(Request):
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        known = {param.alias for param in self.dependant.query_params}
 
         async def handle_exactly(request: Request) -> Response:
+            # A misspelt filter would otherwise give a wider answer than was asked for.
+            for name in request.query_params.keys() - known:
+                hint = did_you_mean(name, known)
+                raise HTTPException(422, f'This call has no parameter "{name:.60}".{hint}')
             return await handle(_ExactRequest(request.scope, request.receive))
 
         return handle_exactly

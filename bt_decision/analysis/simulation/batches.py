@@ -4,12 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import islice
-from os import PathLike
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from bt_decision.errors import InvalidInput
+from bt_decision.flow.validation import case_list
 
 Labels = str | Iterable[Any] | None
 LARGEST = 4096
@@ -37,12 +37,7 @@ class Batch(NamedTuple):
 
 def batches(cases: Any, id_field: str | None, labels: Labels) -> Iterator[Batch]:
     """They begin small, so that slow signals show progress and quick ones are soon compiled."""
-    is_single = isinstance(cases, str | bytes | PathLike | Mapping | BaseModel)
-    if is_single or not isinstance(cases, Iterable):
-        raise InvalidInput(
-            f"cases must be a list or an iterator of cases, not {cases!r:.60}. "
-            "bt_decision.cases.read_cases reads a file."
-        )
+    cases = case_list(cases)
     if isinstance(labels, Mapping) or not isinstance(labels, Iterable | None):
         raise InvalidInput("labels must be the name of a field, or a list in the cases' order.")
     first = 0
@@ -73,8 +68,6 @@ class _Chunk(NamedTuple):
 
 
 def _chunks(cases: Any) -> Iterator[_Chunk]:
-    if hasattr(cases, "itertuples"):  # Iterating over a data frame gives its column names.
-        cases = cases.astype(object).where(cases.notna(), None).to_dict("records")
     first, size, remaining = 0, 16, iter(cases)
     while True:
         if isinstance(cases, list | tuple):
