@@ -1,6 +1,5 @@
 """The `btd` command."""
 
-import gc
 import io
 import sys
 from importlib import import_module
@@ -36,8 +35,6 @@ def _has(command: str) -> bool:
 
 
 def main() -> None:
-    # Imports and batches make many objects and few cycles, so frequent searches find nothing.
-    gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     _app_for("".join(sys.argv[1:2]))(prog_name="btd")

@@ -1,4 +1,5 @@
 import csv
+import gc
 import json
 import os
 import signal
@@ -329,3 +330,39 @@ def test_after_a_kill_the_unknown_effect_is_left_for_a_person_to_settle(cli, spa
 
     assert settled["outcome"] == "approve"
     assert paid() == ["R0", "R1"]
+
+
+LITTERING = """
+import gc, time, weakref
+from bt_decision.nodes import Signal
+from shop import then_approve
+
+class Scratch:
+    pass
+
+alive = weakref.WeakSet()
+
+def litter(amount: int) -> int:
+    scratch = Scratch()
+    scratch.itself = scratch
+    alive.add(scratch)
+    time.sleep(0.002)
+    return len(alive)
+
+flow = then_approve("littering", Signal("alive", litter))
+print("threshold", gc.get_threshold()[0])
+"""
+
+
+def test_the_cycles_that_a_flows_function_leaves_do_not_pile_up(cli):
+    Path("littering.py").write_text(LITTERING)
+    write_orders(*range(1, 701))
+    btd("run", "littering.py", "orders.csv", "--id", "ref", check=True)
+    with Engine("decisions") as engine:
+        assert engine.get("R699").blackboard["alive"] < 400
+
+
+def test_a_worker_searches_for_garbage_as_python_does(cli):
+    Path("littering.py").write_text(LITTERING)
+    done = btd("worker", "--once", "--create", "--flow", "littering.py")
+    assert f"threshold {gc.get_threshold()[0]}\n" in done.stderr

@@ -19,6 +19,7 @@ from bt_decision.cli.app import (
     TracebackOption,
     app,
 )
+from bt_decision.cli.garbage import timed_collection
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command
 from bt_decision.cli.stopping import clean_stop
@@ -70,6 +71,7 @@ def run(
     Each row starts one run. Running a file again decides nothing twice, so after an interruption
     the same command goes on where it stopped.
     """
+    collect = ctx.with_resource(timed_collection())
     from tempfile import TemporaryDirectory
 
     from bt_decision.cases import ReadOptions, read_cases, write_csv
@@ -112,7 +114,12 @@ def run(
                 refuse_repeats(engine, flow, cases, id_column)
         writer = stack.enter_context(write_csv(out, [*OUT_COLUMNS, *kept])) if out else None
         with progress("Deciding", cases.rows) as done, suppress(KeyboardInterrupt):
-            batch = Batch(cases, writer, report_bad_row, done)
+
+            def between_batches(rows: float) -> None:
+                done(rows)
+                collect()
+
+            batch = Batch(cases, writer, report_bad_row, between_batches)
             batch.run(engine, flow, by, stop)
     tally = batch.tally
     if as_json:
