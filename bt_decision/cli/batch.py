@@ -9,11 +9,10 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
 from bt_decision import Engine, Flow, Run
 from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
 from bt_decision.cli.stopping import Stop
+from bt_decision.core.schema import NEEDS_CLASS
 from bt_decision.core.values import are_simple
 from bt_decision.engine.starting import Checked
 from bt_decision.errors import ErasedRun, InvalidInput
@@ -64,7 +63,7 @@ class Batch:
     def run(self, engine: Engine, flow: Flow, by: str | None, stop: Stop) -> None:
         queue, tally, out = self._queue, self.tally, self._out
         rows = chain.from_iterable(
-            zip(page, _for_engine(page, flow.input), strict=True) for page in self._cases.pages()
+            zip(page, _for_engine(page, flow), strict=True) for page in self._cases.pages()
         )
         standings = tally.standings
         while not tally.is_whole and not stop.requested:
@@ -126,20 +125,20 @@ class Batch:
             self._out.write((*cells, *kept))
 
 
-def _for_engine(page: list[Case[Any] | BadRow], model: type[BaseModel]) -> list[object]:
-    """Each row's input, as Checked if the engine would find nothing in it to check or freeze."""
+def _for_engine(page: list[Case[Any] | BadRow], flow: Flow) -> list[object]:
+    """Each row's input, in a form that starts the run which its cells would as a mapping."""
+    model, count = flow.input, len(flow.input.model_fields)
+    is_checked_again = NEEDS_CLASS not in flow.program.input_schema
     inputs: list[Any] = [None if isinstance(row, BadRow) else row.input for row in page]
-    count = len(model.model_fields)
-    return [
-        Checked(fields)
-        if type(case) is model
-        # Defaults have not been validated, and a validator may have added to the fields.
-        and len(case.__pydantic_fields_set__) == len(fields := case.__dict__) == count
-        and not case.__pydantic_extra__
-        and are_simple(fields.values())
-        else case
-        for case in inputs
-    ]
+    for at, case in enumerate(inputs):
+        # A validator may have returned another class, or added to the fields.
+        if type(case) is model and len(fields := case.__dict__) == count:
+            if are_simple(fields.values()) and not case.__pydantic_extra__:
+                inputs[at] = Checked(fields)
+            elif is_checked_again and len(given := case.__pydantic_fields_set__) < count:
+                # A default need not pass its field's rules, as in `age: int = None`.
+                inputs[at] = {name: fields[name] for name in given}
+    return inputs
 
 
 def _holdup(run: Run, status: str) -> tuple[str | None, str | None]:

@@ -366,3 +366,52 @@ def test_a_worker_searches_for_garbage_as_python_does(cli):
     Path("littering.py").write_text(LITTERING)
     done = btd("worker", "--once", "--create", "--flow", "littering.py")
     assert f"threshold {gc.get_threshold()[0]}\n" in done.stderr
+
+
+MODELS = """
+from decimal import Decimal
+from functools import cached_property
+from pydantic import BaseModel, Field, field_validator, model_validator
+from bt_decision.nodes import Signal
+from shop import score, then_approve
+
+class Named(BaseModel):
+    name: str
+    amount: int
+
+class LooseDefaults(Named):
+    age: int = None
+    rate: float = 0
+    fee: Decimal = 0
+    term: int = Field(0, gt=0)
+
+class Converting(Named):
+    @field_validator("amount")
+    def in_cents(cls, amount):
+        return amount * 100
+
+class Caching(Named):
+    @cached_property
+    def double(self):
+        return self.amount * 2
+
+    @model_validator(mode="after")
+    def use_it(self):
+        assert self.double
+        return self
+
+loose, converting, caching = (
+    then_approve("modelled", Signal("risk", score), model)
+    for model in (LooseDefaults, Converting, Caching)
+)
+"""
+
+
+@pytest.mark.parametrize("flow", ["loose", "converting", "caching"])
+@pytest.mark.parametrize("name", ["Ann", "Zoë"])
+def test_a_row_starts_the_run_that_its_cells_would_in_python(cli, flow, name):
+    Path("models.py").write_text(MODELS)
+    cli.start(f"models.py:{flow}", name=name)
+    with Engine("decisions") as engine:
+        direct = engine.start(getattr(sys.modules["models"], flow), {"name": name, "amount": 100})
+        assert repr(dict(engine.get("A").blackboard)) == repr(dict(direct.blackboard))
