@@ -53,7 +53,8 @@ def open_delimited(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
                 yield _fit(_parse(lines, blocks, first, delimiter), header.line, names, width)
             first += len(lines)
 
-    return Table(names, chunks, delimiter=delimiter)
+    advice = "If that is not its header, give --header-line or --delimiter."
+    return Table(names, chunks, delimiter=delimiter, advice=advice)
 
 
 def _reader(lines: Any, delimiter: str) -> Any:

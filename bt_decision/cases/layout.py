@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from bt_decision.cases.fields import Field, fold, near_miss
-from bt_decision.cases.table import quoted
+from bt_decision.cases.table import Table, quoted
 from bt_decision.errors import CaseFileError
 
 
@@ -35,8 +35,9 @@ class Wanted:
         extra = {fold(name) for name in (self.id_field, *self.keep) if name}
         return sum(fold(name) in extra or bool(self.model.find(name)) for name in set(names))
 
-    def match(self, names: Sequence[str]) -> Layout:
+    def match(self, table: Table) -> Layout:
         """Give each column its use, or say what is missing."""
+        names = table.names
         fields = {at: path for at, name in enumerate(names) if (path := self.model.find(name))}
         supplied: dict[tuple[Field, ...], int] = {}
         for at, path in sorted(fields.items(), key=lambda item: len(item[1])):
@@ -51,7 +52,7 @@ class Wanted:
                 raise _twice(names, *found[:2])
             at = found[0] if found else supplied.get(self.model.find(name))
             if at is None:
-                raise _missing([name], names, names, purpose)
+                raise _missing([name], names, table, purpose)
             return at
 
         id_at = position(self.id_field, " to take ids from") if self.id_field else None
@@ -60,7 +61,7 @@ class Wanted:
         ignored = {at: name for at, name in enumerate(names) if at not in used and name}
         unsupplied = list(_unsupplied(self.model, supplied))
         if required := [spellings[0] for field, spellings in unsupplied if field.required]:
-            raise _missing(required, ignored.values(), names, "")
+            raise _missing(required, ignored.values(), table, "")
         for _, spellings in unsupplied:
             if slip := near_miss(spellings, ignored.values()):
                 raise CaseFileError(
@@ -69,7 +70,7 @@ class Wanted:
                     f'{spellings[0]}".'
                 )
         if not fields and self.model.members:
-            raise _missing([spellings[0] for _, spellings in unsupplied], (), names, "")
+            raise _missing([spellings[0] for _, spellings in unsupplied], (), table, "")
         return Layout(fields, id_at, kept, ignored, [spellings[0] for _, spellings in unsupplied])
 
 
@@ -95,13 +96,11 @@ def _twice(names: Sequence[str], first: int, second: int) -> CaseFileError:
     )
 
 
-def _missing(
-    wanted: list[str], spare: Iterable[str], names: Sequence[str], purpose: str
-) -> CaseFileError:
+def _missing(wanted: list[str], spare: Iterable[str], table: Table, purpose: str) -> CaseFileError:
     slips = [(near_miss([name], spare), name) for name in wanted]
     hints = "".join(f' Is {quoted(slip)} meant to be "{name}"?' for slip, name in slips if slip)
-    found = ", ".join(map(quoted, names[:30])) + (", …" if len(names) > 30 else "")
+    found = ", ".join(map(quoted, table.names[:30])) + (", …" if len(table.names) > 30 else "")
     return CaseFileError(
         f"no column {', '.join(map(quoted, wanted))}{purpose}.{hints} The file has {found}."
-        + ("" if hints else " If that is not its header, give --header-line or --delimiter.")
+        + (f" {table.advice}" if table.advice and not hints else "")
     )

@@ -42,11 +42,11 @@ class CaseFile(Generic[Model]):
             self._stamp = self._current_stamp()
             self._table = table = open_table(path, wanted, options)
             if not table.keyed:
-                wanted.match(table.names)  # fail before a large file is read
+                wanted.match(table)  # fail before a large file is read
             self._survey = survey = Survey(table, options)
-            if not table.names and survey.first_bad:
-                raise CaseFileError(str(survey.first_bad))
-            self._layout = layout = wanted.match(table.names) if table.names else NO_COLUMNS
+            if survey.rows and not any(table.names):
+                raise CaseFileError(str(survey.first_bad or "no record has a named value."))
+            self._layout = layout = wanted.match(table) if table.names else NO_COLUMNS
             used = {*layout.fields, layout.id, *layout.kept.values()}
             self._conventions = {
                 at: survey.conventions(at, layout)

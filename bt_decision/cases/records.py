@@ -8,6 +8,7 @@ from pathlib import Path
 from types import NoneType
 from typing import Any
 
+from bt_decision.cases.document import json_fault, records_of
 from bt_decision.cases.fields import fold
 from bt_decision.cases.layout import Wanted
 from bt_decision.cases.table import (
@@ -26,6 +27,7 @@ from bt_decision.cases.text import find_encoding, line_blocks, whole_text
 from bt_decision.errors import CaseFileError
 
 _FLAT = frozenset([str, int, Decimal, bool, NoneType])
+_ADVICE = "Each case must be an object with those keys, in a list or on a line of its own."
 
 
 def open_json_lines(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
@@ -50,18 +52,15 @@ def open_json(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
     try:
         document = from_json(whole_text(path, options.encoding or find_encoding(path)))
     except ValueError as error:
-        if isinstance(error, JSONDecodeError) and error.msg == "Extra data":
+        where = ""
+        if isinstance(error, JSONDecodeError):
+            where = f"line {error.lineno}, character {error.colno}: "
             first_line = error.doc[: error.pos].strip()
-            if first_line.startswith("{") and "\n" not in first_line:
+            if error.msg == "Extra data" and first_line.startswith("{") and "\n" not in first_line:
                 return open_json_lines(path, wanted, options)
-        raise CaseFileError(f"not valid JSON: {error}.") from None
-    if isinstance(document, dict):
-        lists = [value for value in document.values() if isinstance(value, list)]
-        wraps_cases = len(lists) == 1 and not wanted.score(document)
-        document = lists[0] if wraps_cases else [document]
-    if not isinstance(document, list):
-        raise CaseFileError("the JSON must be a list of objects, one for each case.")
-    return _table(lambda: enumerate(document, 1), "record")
+        raise CaseFileError(f"{where}not valid JSON: {json_fault(error)}.") from None
+    records = records_of(document, wanted)
+    return _table(lambda: enumerate(records, 1), "record")
 
 
 def _table(records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> Table:
@@ -83,7 +82,7 @@ def _table(records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> Table
     def row_of(record: Any) -> dict[str, Any]:
         """The record's values by column, none of them nested."""
         if isinstance(record, ValueError):
-            raise ValueError(f"not valid JSON: {getattr(record, 'msg', record)}")
+            raise ValueError(f"not valid JSON: {json_fault(record)}")
         if not isinstance(record, dict):
             raise ValueError("a case must be a JSON object")
         if named.issuperset(record) and _FLAT.issuperset(map(type, record.values())):
@@ -108,4 +107,4 @@ def _table(records: Callable[[], Iterator[tuple[int, Any]]], unit: str) -> Table
         while batch := list(islice(remaining, CHUNK_ROWS)):
             yield chunk(batch)
 
-    return Table(names, chunks, unit, by_machine=True, keyed=True)
+    return Table(names, chunks, unit, by_machine=True, keyed=True, advice=_ADVICE)

@@ -84,6 +84,7 @@ class Table:
     delimiter: str | None = None
     by_machine: bool = False  # programs write this format: no totals row, and "." is the default
     keyed: bool = False  # each row names its own cells, so `names` grows during the first reading
+    advice: str = ""  # for when the names are not those that were wanted
 
 
 def to_cell(value: Any) -> Cell:

@@ -41,7 +41,8 @@ def open_workbook(path: Path, wanted: Wanted, options: ReadOptions) -> Table:
             yield Chunk(range(first, first + len(rows)), list(zip(*rows, strict=True)))
             first += len(rows)
 
-    return Table(header.names, chunks, "row")
+    advice = "If that is not its header, give --header-line or --sheet."
+    return Table(header.names, chunks, "row", advice=advice)
 
 
 def _sheets(path: Path, chosen: str | None) -> list[Any]:

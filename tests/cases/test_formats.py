@@ -1,8 +1,10 @@
 """The same cases, saved in every way, give the same inputs under the same ids."""
 
+import gzip
 import json
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from itertools import count
 from pathlib import Path
 
 import duckdb
@@ -32,6 +34,7 @@ VALUES = [
     ["Bo Chen", -300, 1234.5, date(2026, 3, 25), False],
 ]
 RECORDS = [dict(zip(Loan.model_fields, row, strict=True)) for row in VALUES]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in Loan.model_fields}
 LINES = "\n".join(json.dumps(record, default=str) for record in RECORDS)
 SAVED = {
     "bom.csv": CLEAN.encode("utf-8-sig"),
@@ -56,6 +59,12 @@ SAVED = {
     "wrapped.json": json.dumps({"count": 2, "cases": RECORDS}, default=str),
     "lines.jsonl": LINES,
     "lines.json": LINES,
+    "reply.json": json.dumps({"errors": [], "result": {"cases": RECORDS}}, default=str),
+    "table.json": json.dumps({"schema": {"fields": [{"name": "a"}]}, "data": RECORDS}, default=str),
+    "columns.json": json.dumps(COLUMNS, default=str),
+    "pandas.json": json.dumps({k: dict(enumerate(v)) for k, v in COLUMNS.items()}, default=str),
+    "lines.txt": LINES,
+    "list": json.dumps(RECORDS, default=str, indent=2),
     "list.jsonl": json.dumps(RECORDS, default=str),
 }
 
@@ -100,6 +109,11 @@ def test_two_sheets_of_cases_need_a_choice(tmp_path):
         read_cases(path, Loan)
     [case] = read_cases(path, Loan, options=ReadOptions(sheet="feb"))
     assert case.input.name == "Bo Chen"
+
+
+def test_an_object_of_lists_is_one_case_if_the_model_asks_for_lists(read):
+    [case] = read('{"tags": ["a", "b"]}', create_model("Tagged", tags=list[str]), "a.json")
+    assert case.input.tags == ["a", "b"]
 
 
 def test_a_spreadsheet_error_is_not_read_as_a_blank(tmp_path):
@@ -157,13 +171,23 @@ def test_an_uncertain_encoding_is_asked_for(read, name, encoding):
         ("a.csv", CLEAN.encode() + b"\xff,1,1,2026-01-01,no\n", "line 4 is not valid utf-8"),
         ("a.csv", CLEAN + "x" * 4_100_000, "line 4 is longer than the limit"),
         ("a.csv", CLEAN + '"' + ROWS * 3_000, "line 4: a cell is over the limit"),
-        ("a.json", '[{"name": 1},]', "not valid JSON"),
+        ("a.json", '[{"name": 1},]', "line 1, character 1.: not valid JSON: a comma has nothing"),
+        ("a.json", '// March\n[{"name": 1}]', "JSON has no comments"),
+        ("a.json", '```json\n[{"name": 1}]\n```', "Markdown fence"),
+        ("a.json", "[{'name': 1}]", "double quotes"),
+        ("a.json", '[{"name": 1}', "ends before its brackets are closed"),
+        ("a.json", '{\n"name": 1}\n{\n"name": 2}', "one list, or one on each line"),
+        ("a.json", '{"jan": [{"name": 1}], "feb": [{"name": 2}]}', '"jan", "feb" may hold cases'),
+        ("a.json", '{"A-1": {"name": 1}}', "Each case must be an object"),
+        ("a.json", "[{}, {}]", "no record has a named value"),
+        ("a.jsonl", '{"name": 1},\n{"name": 2},', "line 1: not valid JSON: a comma has nothing"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode()), "compressed"),
         ("a.json", '[{"name": 1, "name": 2}]', '"name" appears twice'),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.xlsx", CLEAN, "not a readable workbook"),
         ("a.parquet", CLEAN, "not a readable Parquet"),
     ],
-    ids=range(10),
+    ids=count(),
 )
 def test_an_unreadable_file_is_refused_before_any_case(save, name, content, message):
     with pytest.raises(CaseFileError, match=f"{name}: .*{message}"):
