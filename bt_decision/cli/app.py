@@ -1,4 +1,4 @@
-"""The app, the options that commands share, and the exit codes."""
+"""The app, its help, and the exit codes."""
 
 from enum import IntEnum
 from typing import Annotated, Any
@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from bt_decision.cli.output import logging_to_stderr, print_json, print_note, reserved_stdout
+from bt_decision.cli.output import print_json, print_note
 from bt_decision.errors import BTError, FlowError, StoreError
 
 
@@ -31,7 +31,6 @@ _SECTIONS = {
     "Audit": "verify anchor receipt replay erase",
     "Keep a store": "backup rebuild copy",
 }
-_READING = ("show", "explain", "compare", "why-not", "draw", "inbox", "replay", "receipt")
 
 
 class _Commands(TyperGroup):
@@ -98,73 +97,3 @@ def _options(
     ] = False,
 ) -> None:
     pass
-
-
-def _keep_stdout_for_json(ctx: typer.Context, wanted: bool) -> bool:
-    if wanted:
-        ctx.meta["json"] = True
-        ctx.find_root().with_resource(reserved_stdout())
-    return wanted
-
-
-def _log_tracebacks(ctx: typer.Context, wanted: bool) -> bool:
-    if wanted:
-        ctx.find_root().with_resource(logging_to_stderr())
-    return wanted
-
-
-def whole_ids(ctx: typer.Context, given: Any) -> Any:
-    """In commands that only read, a derived id can be cut short. --store is eager for this."""
-    from bt_decision.cli.loading import whole_id
-
-    if given is None or ctx.command.name not in _READING:
-        return given
-    if isinstance(given, str):
-        return whole_id(given, ctx.params["store"])
-    return [whole_id(text, ctx.params["store"]) for text in given]
-
-
-StoreOption = Annotated[
-    str,
-    typer.Option(
-        "--store",
-        metavar="STORE",
-        envvar="BTD_STORE",
-        is_eager=True,
-        help="A folder or a postgresql:// URL.",
-    ),
-]
-DEFAULT_STORE = "decisions"
-# With it, only what goes through cli/output.py reaches stdout.
-JsonOption = Annotated[
-    bool, typer.Option("--json", callback=_keep_stdout_for_json, help="Print JSON.")
-]
-FlowArgument = Annotated[
-    str,
-    typer.Argument(
-        metavar="FLOW", help="file.py, file.py:name, module:name, flow.json or a ready-made tree."
-    ),
-]
-FlowsOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--flow",
-        metavar="FLOW",
-        envvar="BTD_FLOW",
-        help="A flow whose code to use. Can be repeated.",
-    ),
-]
-RunArgument = Annotated[str, typer.Argument(metavar="RUN", callback=whole_ids, help="A run's id.")]
-WaitArgument = Annotated[str, typer.Argument(metavar="WAIT", help="A wait's id, from the inbox.")]
-_BY = typer.Option("--by", metavar="NAME", help="Who does this, for the record.")
-ByOption = Annotated[str, _BY]
-MaybeByOption = Annotated[str | None, _BY]
-ReasonOption = Annotated[
-    str | None, typer.Option("--reason", metavar="TEXT", help="Why, for the record.")
-]
-TracebackOption = Annotated[
-    bool,
-    typer.Option(
-        "--traceback", callback=_log_tracebacks, help="Show where a flow's function raised."
-    ),
-]

@@ -1,12 +1,9 @@
 """Taking a file of cases through a flow, in file order and in bounded memory."""
 
-import os
-import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 from bt_decision import Engine, Flow, Run
@@ -15,8 +12,7 @@ from bt_decision.cli.stopping import Stop
 from bt_decision.core.schema import NEEDS_CLASS
 from bt_decision.core.values import are_simple
 from bt_decision.engine.starting import Checked
-from bt_decision.errors import ErasedRun, InvalidInput
-from bt_decision.files import refuse_to_replace
+from bt_decision.errors import ErasedRun
 
 OUT_COLUMNS = ("id", "line", "status", "outcome", "proposed", "wait", "detail")
 LISTED = 1000
@@ -147,16 +143,3 @@ def _holdup(run: Run, status: str) -> tuple[str | None, str | None]:
         return None, None
     waits = run.waits
     return waits[0].id if waits else None, run.error or "; ".join([wait.what for wait in waits])
-
-
-def check_out(
-    out: Path, cases: Path, kept: Sequence[str], columns: Sequence[str] = OUT_COLUMNS
-) -> None:
-    """The only file that --out may replace is an earlier one of its own."""
-    if clash := {name.casefold() for name in kept} & set(columns):
-        raise InvalidInput(f'--keep: --out has a column "{min(clash)}" of its own.')
-    if out.suffix.lower() in (".xlsx", ".xls", ".json", ".jsonl", ".parquet", ".tsv"):
-        raise InvalidInput(f"--out writes CSV. Call the file {out.with_suffix('.csv')}.")
-    if os.path.isfile(out) and out.samefile(cases):
-        raise InvalidInput(f"--out would overwrite the cases in {cases}. Name another file.")
-    refuse_to_replace(out, unless=re.escape(",".join(columns)))

@@ -1,24 +1,44 @@
-"""Reading the options of `btd simulate` and `btd what-if`."""
+"""The options of `btd simulate` and `btd what-if`, and how they are read."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from decimal import Decimal
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
 
 from bt_decision.cli import loading
-from bt_decision.cli.labels import Meanings
-from bt_decision.cli.output import print_note, safe
+from bt_decision.cli.options import assignments
 from bt_decision.errors import InvalidInput
 
 if TYPE_CHECKING:
-    from bt_decision.engine import Engine
     from bt_decision.flow import Flow
 
 Texts = list[str] | None
-OUT_COLUMNS = ("id", "status", "outcome", "reviews", "seconds", "waiting_at", "error")
-_BAD_ROWS_SHOWN = 20
+
+
+def many(flag: str, metavar: str, text: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{text} Can be repeated.")
+
+
+RespondOption = Annotated[
+    Texts, many("--respond", "NODE=ANSWER", "An answer, or weights: review=approve:8,reject:2.")
+]
+DelayOption = Annotated[
+    Texts, many("--delay", "NODE=TIME", "How long a reply takes: 4h or 1h..3d.")
+]
+SilentOption = Annotated[Texts, many("--silent", "NODE=SHARE", "The share that gets no reply.")]
+FailsOption = Annotated[Texts, many("--fails", "NODE=SHARE", "The share of calls that fails.")]
+CostOption = Annotated[Texts, many("--cost", "OUTCOME:LABEL=COST", "Such as approve:reject=5.")]
+ReviewCostOption = Annotated[float, typer.Option(help="The cost of one review.")]
+SeedOption = Annotated[int, typer.Option(help="One seed gives one result.")]
+ScanOption = Annotated[
+    str | None,
+    typer.Option(metavar="PARAM=RANGE", help="Try each value: 0.4:0.8:0.05, or a list: 1,2,5."),
+]
+MaxReviewsOption = Annotated[
+    str | None, typer.Option(metavar="N", help="For --scan: a limit on reviews, as 120 or 10%.")
+]
 
 
 def _number(text: str, what: str) -> float:
@@ -41,7 +61,7 @@ def instant(text: str | None) -> datetime | None:
 
 def costs(texts: Texts) -> dict[tuple[str, str], float] | None:
     table = {}
-    for pair, cost in loading.assignments(texts).items():
+    for pair, cost in assignments(texts).items():
         outcome, colon, label = pair.partition(":")
         if not colon:
             raise InvalidInput(f'--cost "{pair}={cost}" should have the form OUTCOME:LABEL=COST.')
@@ -55,7 +75,7 @@ def responders(
     from bt_decision.analysis.simulation import Person, Service
     from bt_decision.nodes import HumanGate
 
-    answers, delays, silences, failures = map(loading.assignments, (respond, delay, silent, fails))
+    answers, delays, silences, failures = map(assignments, (respond, delay, silent, fails))
     models: dict[str, Any] = {}
     for name in {**answers, **delays, **silences, **failures}:
         node = flow.program.find(name)
@@ -104,7 +124,7 @@ def scanned(flow: "Flow", scan: str | None, max_reviews: str | None) -> dict[str
         if max_reviews is not None:
             raise InvalidInput("--max-reviews limits a scan. Name its param with --scan.")
         return None
-    ((param, text),) = loading.assignments([scan]).items()
+    ((param, text),) = assignments([scan]).items()
     texts = text.split(",")
     if len(texts) == 1 and ":" in text:
         low, high, *given = (Decimal(str(_number(part, "--scan"))) for part in text.split(":"))
@@ -117,53 +137,3 @@ def scanned(flow: "Flow", scan: str | None, max_reviews: str | None) -> dict[str
     if limit is not None and limit >= 1 and str(max_reviews).endswith("%"):
         limit = None
     return {"param": param, "values": values, "max_reviews": limit}
-
-
-def tried_flow(engine: "Engine", source: str | None) -> "Flow":
-    """The flow that FLOW names. A name alone, or nothing, means the version last started."""
-    if source is not None and loading.is_code(source):
-        return loading.load_flow(source)
-    query = "SELECT flow, arg_max(version, position) FROM runs GROUP BY flow ORDER BY flow"
-    latest: dict[str, str] = dict(engine.sql(query).fetchall())
-    if source is None and len(latest) != 1:
-        names = f"Name one of: {', '.join(latest)}." if latest else "`btd run` records some."
-        raise InvalidInput(f"The store has runs of {len(latest)} flows. {names}")
-    name = source or next(iter(latest))
-    return engine.flow(latest.get(name, name))
-
-
-class Rows:
-    """Reports bad rows and passes the others on, with their labels as outcomes."""
-
-    def __init__(self, path: Path | None, label: str, meanings: Meanings) -> None:
-        self.path, self.label, self.meanings, self.bad = path, label, meanings, 0
-
-    def good(self, rows: Iterable[Any]) -> Iterator[Any]:
-        from bt_decision.cases import BadRow
-
-        for row in rows:
-            if type(row) is BadRow:
-                self.bad += 1
-                if self.bad <= _BAD_ROWS_SHOWN:
-                    print_note(safe(f"{self.path}: {row}"))
-            elif self.meanings and (cell := row.kept.get(self.label)):
-                yield row._replace(kept={self.label: self.meanings.of(cell)})
-            else:
-                yield row
-
-
-def counting(cases: Iterable[Any], done: Callable[[float], None]) -> Iterator[Any]:
-    for number, case in enumerate(cases):
-        if number < 256 or not number % 256:
-            done(number)
-        yield case
-
-
-def outcome_file(stack: ExitStack, out: Path | None, cases: Path | None) -> Any:
-    from bt_decision.cases import write_csv
-    from bt_decision.cli.batch import check_out
-
-    if out is None:
-        return None
-    check_out(out, cases or Path(), (), OUT_COLUMNS)
-    return stack.enter_context(write_csv(out, OUT_COLUMNS))

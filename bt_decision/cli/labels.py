@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from bt_decision.cli.loading import assignments
+from bt_decision.cli.options import assignments
 
 
 class Meanings:

@@ -1,51 +1,22 @@
-"""From the command line to flows, engines and files of cases."""
+"""From the command line to flows and engines."""
 
 import os
 import re
 from collections.abc import Iterable
-from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
-
-import typer
+from typing import TYPE_CHECKING, Any
 
 from bt_decision import trees
 from bt_decision.cli.modules import load_module, read_file
-from bt_decision.errors import (
-    FlowError,
-    InvalidInput,
-    MissingCode,
-    NoStore,
-    UnknownRun,
-    did_you_mean,
-)
+from bt_decision.cli.options import assignments
+from bt_decision.errors import FlowError, InvalidInput, MissingCode, NoStore, did_you_mean
 
 if TYPE_CHECKING:
     from bt_decision.engine import Engine
     from bt_decision.flow import Flow
 
-# In the order of ReadOptions' fields: ReadOptions(encoding, delimiter, decimal, ...).
-EncodingOption = Annotated[str | None, typer.Option(help="The file's encoding, such as cp932.")]
-DelimiterOption = Annotated[str | None, typer.Option(help='What parts cells, such as ";" or tab.')]
-DecimalOption = Annotated[str | None, typer.Option(help='The decimal mark: "." or ",".')]
-DateOrderOption = Annotated[str | None, typer.Option(help="dmy, mdy or ymd.")]
-SheetOption = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
-HeaderLineOption = Annotated[int | None, typer.Option(help="The line that holds the header.")]
-
-CasesArgument = Annotated[
-    Path,
-    typer.Argument(metavar="CASES", help="A CSV, TSV, JSON, JSON Lines, Parquet or xlsx file."),
-]
-IdOption = Annotated[
-    str | None, typer.Option("--id", metavar="COLUMN", help="The column of each case's id.")
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="PARAM=VALUE", help="Change a param. Can be repeated."),
-]
 
 _FILE = re.compile(r"(?P<path>.+?\.(?P<kind>py|json))(?::(?P<rest>.+))?", re.IGNORECASE)
-_SHORT_ID = re.compile("row-[0-9a-f]{1,19}")
 
 
 def open_engine(
@@ -66,23 +37,6 @@ def open_engine(
         return Engine(store, *loaded, create=create, lease=lease, dry_run=dry_run)  # type: ignore[arg-type]
     except NoStore as error:
         raise NoStore(f"{error} Name one with --store, or make one with `btd run`.") from None
-
-
-def whole_id(text: str, store: str) -> str:
-    """The derived id that starts with this text. Other ids are never guessed: A-1 is not A-19."""
-    if not _SHORT_ID.fullmatch(text):
-        return text
-    from bt_decision.cases.ids import DERIVED
-    from bt_decision.engine.lookup import ids_starting
-    from bt_decision.journal import open_journal
-
-    with closing(open_journal(store, create=False)) as journal:
-        found = ids_starting(journal, text)
-    # Not those of repeated rows, which end in -2 and so on. And row-12 may be somebody's own id.
-    found = [i for i in found if i == text or (DERIVED.fullmatch(i) and i.count("-") == 1)]
-    if len(found) > 1 and text not in found:
-        raise UnknownRun(f'Several ids start with "{text}", such as {" and ".join(found[:2])}.')
-    return found[0] if found else text
 
 
 def load_flow(text: str, changes: Iterable[str] | None = None) -> "Flow":
@@ -136,18 +90,6 @@ def find_flow(text: str, store: str) -> "Flow":
 def flow_name(text: str) -> str:
     """A flow's name, given as such or by its file."""
     return load_flow(text).name if _FILE.fullmatch(text) else text
-
-
-def assignments(texts: Iterable[str] | None) -> dict[str, str]:
-    """NAME=VALUE arguments, by name."""
-    found: dict[str, str] = {}
-    for text in texts or ():
-        name, equals, value = text.partition("=")
-        if not equals or not (name := name.strip()):
-            raise InvalidInput(f'"{text}" should have the form NAME=VALUE.')
-        if found.setdefault(name, value) != value:
-            raise InvalidInput(f'"{name}" is given twice, with different values.')
-    return found
 
 
 def read_params(flow: "Flow", changes: Iterable[str] | None) -> dict[str, Any]:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from bt_decision import trees
-from bt_decision.cli.app import DEFAULT_STORE, Exit
+from bt_decision.cli.app import Exit
+from bt_decision.cli.options import DEFAULT_STORE
 from bt_decision.cli.output import moment, print_json, print_note, print_table, print_text, safe
 
 if TYPE_CHECKING:
@@ -17,9 +18,6 @@ if TYPE_CHECKING:
 PAGE = 50
 LimitOption = Annotated[
     int | None, typer.Option(min=1, help=f"At most this many. A table has {PAGE}, and JSON all.")
-]
-HtmlOption = Annotated[
-    Path | None, typer.Option("--html", help="Also write the report as one HTML file.")
 ]
 Item = TypeVar("Item")
 
@@ -126,3 +124,16 @@ def print_waits(waits: "Sequence[Wait]") -> None:
 
 def print_runs(runs: "Iterable[Run]") -> None:
     print_table(("run", "flow", "now"), ((run.id, run.flow, standing(run)) for run in runs))
+
+
+def show_report(
+    report: Any, as_json: bool, html: Path | None, more: dict[str, Any], text: str | None = None
+) -> None:
+    if as_json:
+        print_json(report.to_dict() | more)
+    else:
+        print_text(text or report)
+    if html:
+        from bt_decision.visualize import save_html
+
+        save_html(report, html)

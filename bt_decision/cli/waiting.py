@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import print_note, safe
@@ -13,14 +11,6 @@ from bt_decision.errors import InvalidInput, UnknownRun, UnknownWait, did_you_me
 
 if TYPE_CHECKING:
     from bt_decision import Engine
-
-RolesOption = Annotated[
-    list[str] | None,
-    typer.Option("--role", metavar="ROLE", help="A role that this person has. Can be repeated."),
-]
-LeaseOption = Annotated[
-    str, typer.Option(metavar="DURATION", help="How long a task stays claimed without a renewal.")
-]
 
 
 @contextmanager

@@ -1,27 +1,25 @@
 """The commands that say who has a gate or a task."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import (
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.options import (
     DEFAULT_STORE,
     ByOption,
-    Exit,
     FlowsOption,
     JsonOption,
+    LeaseOption,
     ReasonOption,
+    RolesOption,
     StoreOption,
     WaitArgument,
-    app,
 )
 from bt_decision.cli.output import json_text, print_json, print_note, print_text, safe
 from bt_decision.cli.reports import report_run
-from bt_decision.cli.waiting import LeaseOption, RolesOption, check_names, engine_for
+from bt_decision.cli.waiting import check_names, engine_for
 from bt_decision.errors import InvalidInput
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command()

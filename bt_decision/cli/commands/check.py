@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bt_decision.cli.app import Exit, FlowArgument, JsonOption, app
-from bt_decision.cli.loading import SetOption, load_flow
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.loading import load_flow
+from bt_decision.cli.options import FlowArgument, JsonOption, SetOption
 from bt_decision.cli.output import print_json, print_text
 from bt_decision.words import counted
 

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, FlowsOption, JsonOption, StoreOption, app
+from bt_decision.cli.app import app
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import DEFAULT_STORE, FlowsOption, JsonOption, StoreOption
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, safe
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bt_decision import trees
-from bt_decision.cli.app import JsonOption, app
+from bt_decision.cli.app import app
 from bt_decision.cli.commands.console import serve_demo
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import JsonOption
 from bt_decision.cli.output import print_json, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command, print_waits, run_data, standing
 from bt_decision.errors import InvalidInput

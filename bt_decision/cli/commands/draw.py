@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bt_decision import trees
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app, whole_ids
-from bt_decision.cli.loading import SetOption, find_flow, open_engine, with_changes
+from bt_decision.cli.app import app
+from bt_decision.cli.loading import find_flow, open_engine, with_changes
+from bt_decision.cli.options import DEFAULT_STORE, JsonOption, SetOption, StoreOption
 from bt_decision.cli.output import print_json, print_text, safe
+from bt_decision.cli.short_ids import whole_ids
 from bt_decision.errors import FlowError, InvalidInput, NoStore, UnknownFlow, UnknownRun
 
 if TYPE_CHECKING:

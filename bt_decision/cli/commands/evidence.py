@@ -5,17 +5,11 @@ from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import (
-    DEFAULT_STORE,
-    Exit,
-    JsonOption,
-    RunArgument,
-    StoreOption,
-    app,
-    whole_ids,
-)
+from bt_decision.cli.app import Exit, app
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption
 from bt_decision.cli.output import print_json, print_text, safe
+from bt_decision.cli.short_ids import whole_ids
 from bt_decision.errors import InvalidInput
 from bt_decision.words import counted
 

@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, RunArgument, StoreOption, app
+from bt_decision.cli.app import app
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import DEFAULT_STORE, JsonOption, RunArgument, StoreOption
 from bt_decision.cli.output import print_json, print_table, print_text
 
 if TYPE_CHECKING:

@@ -4,16 +4,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import (
-    DEFAULT_STORE,
-    JsonOption,
-    StoreOption,
-    app,
-    whole_ids,
-)
+from bt_decision.cli.app import app
 from bt_decision.cli.loading import flow_name, open_engine
+from bt_decision.cli.options import DEFAULT_STORE, JsonOption, StoreOption
 from bt_decision.cli.output import print_json, print_note, print_text, safe
 from bt_decision.cli.reports import LimitOption, command, first_page, print_waits
+from bt_decision.cli.short_ids import whole_ids
 from bt_decision.cli.waiting import check_names
 from bt_decision.errors import InvalidInput, UnknownFlow
 

@@ -6,10 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bt_decision.cli import loading
-from bt_decision.cli.app import DEFAULT_STORE, Exit, JsonOption, StoreOption, app
+from bt_decision.cli.app import Exit, app
 from bt_decision.cli.labels import Meanings
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import (
+    DEFAULT_STORE,
+    DateOrderOption,
+    DecimalOption,
+    DelimiterOption,
+    EncodingOption,
+    HeaderLineOption,
+    IdOption,
+    JsonOption,
+    SheetOption,
+    StoreOption,
+)
 from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
 from bt_decision.errors import ErasedRun, InvalidInput
 from bt_decision.words import counted
@@ -27,7 +38,7 @@ def label(
     outcome: Annotated[str | None, typer.Argument(help="The run's true outcome.")] = None,
     store: StoreOption = DEFAULT_STORE,
     column: Annotated[str | None, typer.Option(help="The file's column of labels.")] = None,
-    id_column: loading.IdOption = None,
+    id_column: IdOption = None,
     meanings: Annotated[
         list[str] | None,
         typer.Option("--map", metavar="CELL=OUTCOME", help="Such as 1=reject. Can be repeated."),
@@ -35,12 +46,12 @@ def label(
     remove: Annotated[bool, typer.Option("--remove", help="Take the run's label away.")] = False,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who says so.")] = None,
     reason: Annotated[str | None, typer.Option(help="How it is known.")] = None,
-    encoding: loading.EncodingOption = None,
-    delimiter: loading.DelimiterOption = None,
-    decimal: loading.DecimalOption = None,
-    date_order: loading.DateOrderOption = None,
-    sheet: loading.SheetOption = None,
-    header_line: loading.HeaderLineOption = None,
+    encoding: EncodingOption = None,
+    delimiter: DelimiterOption = None,
+    decimal: DecimalOption = None,
+    date_order: DateOrderOption = None,
+    sheet: SheetOption = None,
+    header_line: HeaderLineOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Record true outcomes: what would have been right, as it turned out.

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
-from bt_decision.cli.loading import assignments, open_engine
+from bt_decision.cli.app import app
+from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import DEFAULT_STORE, HtmlOption, JsonOption, StoreOption, assignments
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, safe
-from bt_decision.cli.reports import HtmlOption
 from bt_decision.errors import InvalidInput
 
 if TYPE_CHECKING:

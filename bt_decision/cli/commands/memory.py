@@ -6,17 +6,16 @@ from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import (
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import (
     DEFAULT_STORE,
     ByOption,
-    Exit,
     FlowsOption,
     JsonOption,
     RunArgument,
     StoreOption,
-    app,
 )
-from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import moment, print_json, print_note, print_table, print_text, safe
 from bt_decision.errors import InvalidInput
 from bt_decision.files import refuse_to_replace

@@ -6,21 +6,21 @@ from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import (
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import (
     DEFAULT_STORE,
     ByOption,
-    Exit,
     FlowsOption,
     JsonOption,
+    LeaseOption,
     MaybeByOption,
     ReasonOption,
     RunArgument,
     StoreOption,
     TracebackOption,
     WaitArgument,
-    app,
 )
-from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import (
     logging_to_stderr,
     moment,
@@ -43,7 +43,7 @@ from bt_decision.cli.reports import (
     stranded_command,
 )
 from bt_decision.cli.stopping import clean_stop
-from bt_decision.cli.waiting import LeaseOption, engine_for
+from bt_decision.cli.waiting import engine_for
 from bt_decision.errors import Conflict
 from bt_decision.words import counted
 

@@ -10,16 +10,25 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bt_decision.cli import loading
-from bt_decision.cli.app import (
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.garbage import timed_collection
+from bt_decision.cli.options import (
     DEFAULT_STORE,
-    Exit,
+    CasesArgument,
+    DateOrderOption,
+    DecimalOption,
+    DelimiterOption,
+    EncodingOption,
     FlowArgument,
+    HeaderLineOption,
+    IdOption,
     JsonOption,
+    SetOption,
+    SheetOption,
     StoreOption,
     TracebackOption,
-    app,
 )
-from bt_decision.cli.garbage import timed_collection
+from bt_decision.cli.out_file import check_out
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, progress, safe
 from bt_decision.cli.reports import command
 from bt_decision.cli.stopping import clean_stop
@@ -38,9 +47,9 @@ _ERRORS_SHOWN = 5
 def run(
     ctx: typer.Context,
     source: FlowArgument,
-    path: loading.CasesArgument,
+    path: CasesArgument,
     store: StoreOption = DEFAULT_STORE,
-    id_column: loading.IdOption = None,
+    id_column: IdOption = None,
     by: Annotated[str | None, typer.Option(metavar="NAME", help="Who starts the runs.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write each row's outcome to this CSV.")
@@ -49,7 +58,7 @@ def run(
         list[str] | None,
         typer.Option(metavar="COLUMN", help="Copy a column to --out. Can be repeated."),
     ] = None,
-    changes: loading.SetOption = None,
+    changes: SetOption = None,
     dry_run: Annotated[
         bool,
         typer.Option("--dry-run", help="Perform no action. Nothing is kept without --store."),
@@ -57,12 +66,12 @@ def run(
     as_new: Annotated[
         bool, typer.Option("--as-new", help="Decide cases that the store has under other ids.")
     ] = False,
-    encoding: loading.EncodingOption = None,
-    delimiter: loading.DelimiterOption = None,
-    decimal: loading.DecimalOption = None,
-    date_order: loading.DateOrderOption = None,
-    sheet: loading.SheetOption = None,
-    header_line: loading.HeaderLineOption = None,
+    encoding: EncodingOption = None,
+    delimiter: DelimiterOption = None,
+    decimal: DecimalOption = None,
+    date_order: DateOrderOption = None,
+    sheet: SheetOption = None,
+    header_line: HeaderLineOption = None,
     traceback: TracebackOption = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -75,7 +84,7 @@ def run(
     from tempfile import TemporaryDirectory
 
     from bt_decision.cases import ReadOptions, read_cases, write_csv
-    from bt_decision.cli.batch import OUT_COLUMNS, Batch, check_out
+    from bt_decision.cli.batch import OUT_COLUMNS, Batch
     from bt_decision.cli.repeats import refuse_repeats
 
     kept = list(dict.fromkeys(keep or ()))
@@ -88,7 +97,7 @@ def run(
     with progress(f"Checking {path.name}"):
         cases = read_cases(path, flow.input, id_field=id_column, keep=kept, options=options)
     if out:
-        check_out(out, path, kept)
+        check_out(out, path, OUT_COLUMNS, kept)
     if cases.absent_fields:
         print_note(safe(f"No column, so left at the default: {', '.join(cases.absent_fields)}."))
 

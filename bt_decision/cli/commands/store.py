@@ -2,18 +2,16 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from bt_decision.cli.app import DEFAULT_STORE, JsonOption, StoreOption, app
+from bt_decision.cli.app import app
 from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import DEFAULT_STORE, JsonOption, StoreOption
 from bt_decision.cli.output import print_json, print_note, print_text, progress, safe
 from bt_decision.errors import StoreError
 from bt_decision.words import counted
-
-if TYPE_CHECKING:
-    pass
 
 
 @app.command()

@@ -5,24 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bt_decision.cli.app import (
+from bt_decision.cli.app import Exit, app
+from bt_decision.cli.loading import find_flow, load_flow, load_runnable, open_engine, with_changes
+from bt_decision.cli.options import (
     DEFAULT_STORE,
-    Exit,
     FlowArgument,
     FlowsOption,
     JsonOption,
     MaybeByOption,
     ReasonOption,
-    StoreOption,
-    app,
-)
-from bt_decision.cli.loading import (
     SetOption,
-    find_flow,
-    load_flow,
-    load_runnable,
-    open_engine,
-    with_changes,
+    StoreOption,
 )
 from bt_decision.cli.output import (
     print_json,

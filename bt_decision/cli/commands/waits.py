@@ -5,22 +5,24 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bt_decision.cli.app import (
+from bt_decision.cli.app import app
+from bt_decision.cli.loading import open_engine
+from bt_decision.cli.options import (
     DEFAULT_STORE,
     ByOption,
     FlowsOption,
     JsonOption,
     MaybeByOption,
     ReasonOption,
+    RolesOption,
     RunArgument,
     StoreOption,
     WaitArgument,
-    app,
+    assignments,
 )
-from bt_decision.cli.loading import assignments, open_engine
 from bt_decision.cli.reports import report_run
 from bt_decision.cli.stopping import clean_stop
-from bt_decision.cli.waiting import RolesOption, engine_for
+from bt_decision.cli.waiting import engine_for
 from bt_decision.errors import UnknownRun
 
 if TYPE_CHECKING:
