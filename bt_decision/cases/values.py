@@ -122,7 +122,8 @@ def _date(text: str, conventions: Conventions) -> str:
     return text
 
 
-def _loosely(text: str, conventions: Conventions) -> str:
+def loosely(text: str, conventions: Conventions = _IN_JSON) -> str:
+    """One spelling for a value in any notation, width and letter case."""
     return normal_form(to_ascii(text), conventions).casefold()
 
 
@@ -132,10 +133,8 @@ def _choice(text: str, field: Field, conventions: Conventions) -> Any:
         for choice in field.choices
     ]
     exact = [choice for spelling, choice in spellings if spelling == text]
-    loose = _loosely(text, conventions)
-    fitting = exact or [
-        choice for spelling, choice in spellings if _loosely(str(spelling), _IN_JSON) == loose
-    ]
+    loose = loosely(text, conventions)
+    fitting = exact or [choice for spelling, choice in spellings if loosely(str(spelling)) == loose]
     return fitting[0] if len(fitting) == 1 else text
 
 
