@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from bt_decision.errors import CaseFileError
+from bt_decision.words import visible
 
 MAX_CELL = 131_072  # characters; also the csv module's own limit
 MAX_LINE = 4_000_000  # characters
@@ -144,5 +145,5 @@ def from_json(text: str) -> Any:
 def quoted(cell: object) -> str:
     """A cell as a message shows it: short, on one line, with control characters spelled out."""
     text = str(cell)
-    shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[:60])
+    shown = visible(text[:60])
     return f'"{shown}…"' if len(text) > 60 else f'"{shown}"'

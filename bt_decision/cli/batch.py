@@ -9,10 +9,10 @@ from typing import Any
 from bt_decision import Engine, Flow, Run
 from bt_decision.cases import BadRow, Case, CaseFile, CsvWriter
 from bt_decision.cli.stopping import Stop
-from bt_decision.core.schema import NEEDS_CLASS
 from bt_decision.core.values import are_simple
 from bt_decision.engine.starting import Checked
 from bt_decision.errors import ErasedRun
+from bt_decision.flow.validation import made_up_fields
 
 OUT_COLUMNS = ("id", "line", "status", "outcome", "proposed", "wait", "detail")
 LISTED = 1000
@@ -124,16 +124,12 @@ class Batch:
 def _for_engine(page: list[Case[Any] | BadRow], flow: Flow) -> list[object]:
     """Each row's input, in a form that starts the run which its cells would as a mapping."""
     model, count = flow.input, len(flow.input.model_fields)
-    is_checked_again = NEEDS_CLASS not in flow.program.input_schema
     inputs: list[Any] = [None if isinstance(row, BadRow) else row.input for row in page]
-    for at, case in enumerate(inputs):
+    for at, case in enumerate(() if made_up_fields(model) else inputs):
         # A validator may have returned another class, or added to the fields.
-        if type(case) is model and len(fields := case.__dict__) == count:
-            if are_simple(fields.values()) and not case.__pydantic_extra__:
-                inputs[at] = Checked(fields)
-            elif is_checked_again and len(given := case.__pydantic_fields_set__) < count:
-                # A default need not pass its field's rules, as in `age: int = None`.
-                inputs[at] = {name: fields[name] for name in given}
+        is_plain = type(case) is model and len(fields := case.__dict__) == count
+        if is_plain and are_simple(fields.values()) and not case.__pydantic_extra__:
+            inputs[at] = Checked(fields)
     return inputs
 
 

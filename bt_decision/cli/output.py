@@ -11,17 +11,17 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any, TextIO
 
+from bt_decision.words import visible
+
 # Control characters, line separators, lone surrogates and the marks that reorder text.
-_BEYOND_ASCII = r"\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
-_UNSAFE = re.compile(rf"[\x00-\x1f{_BEYOND_ASCII}]")
-_UNSAFE_IN_JSON = re.compile(f"[{_BEYOND_ASCII}]")
+_UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _SCALAR = (str, int, float, type(None))
 _reserved: list[TextIO] = []
 
 
 def safe(text: object) -> str:
     """One line of text in which nothing can steer a terminal or pass for another line."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], str(text))
+    return visible(str(text))
 
 
 def safe_lines(text: object) -> str:

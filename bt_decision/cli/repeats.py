@@ -4,6 +4,7 @@ import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import methodcaller
 from typing import Any
 
 from bt_decision import Engine, Flow
@@ -13,7 +14,7 @@ from bt_decision.cases.notation import tidy
 from bt_decision.cases.table import Cell
 from bt_decision.engine.arguments import is_id
 from bt_decision.engine.lookup import StartedInputs
-from bt_decision.errors import Conflict
+from bt_decision.errors import Conflict, InvalidInput
 
 _PAGE = 500
 _WHY = ", so that nothing is decided twice. If they are new cases, give --as-new."
@@ -21,6 +22,8 @@ _Row = tuple[Case[Any], Sequence[Cell], int | None]
 
 
 def refuse_repeats(engine: Engine, flow: Flow, cases: CaseFile[Any], id_column: str | None) -> None:
+    if id_column:
+        _refuse_shared_ids(cases, id_column)
     inputs = StartedInputs(engine, flow, cases.absent_fields)
     if not inputs:
         return
@@ -67,6 +70,22 @@ def refuse_repeats(engine: Engine, flow: Flow, cases: CaseFile[Any], id_column: 
             f"{cases.path}: {twins:,} of the {new:,} rows that would start, such as {cases.unit} "
             f"{example}, equal cases that were started under other ids, in all that the flow "
             f"reads. {cause}{_WHY}"
+        )
+
+
+def _refuse_shared_ids(cases: CaseFile[Any], column: str) -> None:
+    """A few such rows are bad rows. Many mean that the column holds no ids."""
+    rows = [row for row in next(cases.pages(), []) if isinstance(row, Case)]
+    first = {row.id: row for row in reversed(rows)}
+    stated = methodcaller("model_dump", exclude_unset=True, warnings=False)
+    repeats = (row for row in rows if row is not first[row.id])
+    clashes = [row for row in repeats if stated(row.input) != stated(first[row.id].input)]
+    if len(clashes) > max(2, len(rows) / 5):
+        row = clashes[0]
+        raise InvalidInput(
+            f'{cases.path}: "{column}" does not tell the cases apart. Of the first {len(rows):,}, '
+            f"{len(clashes):,} have another's id, as {cases.unit} {row.line} has that of "
+            f"{cases.unit} {first[row.id].line}. Give --id another column, or leave it out."
         )
 
 

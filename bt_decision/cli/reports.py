@@ -29,7 +29,7 @@ def first_page(
     limit = limit or (None if as_json else PAGE)
     items = fetch(limit and limit + 1)
     if limit and len(items) > limit:
-        print_note(f"Only the first {limit:,} are listed. --limit shows more.")
+        print_note(f"The list stops at {limit:,}. --limit shows more.")
     return items[:limit]
 
 

@@ -14,11 +14,16 @@ _READING = ("show", "explain", "compare", "why-not", "draw", "inbox", "replay", 
 
 def whole_ids(ctx: typer.Context, given: Any) -> Any:
     """In commands that only read, a derived id can be cut short. --store is eager for this."""
-    if given is None or ctx.command.name not in _READING:
-        return given
-    if isinstance(given, str):
-        return _whole_id(given, ctx.params["store"])
-    return [_whole_id(text, ctx.params["store"]) for text in given]
+
+    def whole(text: str) -> str:
+        found = _whole_id(text, ctx.params["store"])
+        if found != text and ctx.command.name not in _READING:
+            raise UnknownRun(f'A command that changes a run takes its whole id, such as "{found}".')
+        return found
+
+    if given is None:
+        return None
+    return whole(given) if isinstance(given, str) else list(map(whole, given))
 
 
 def _whole_id(text: str, store: str) -> str:

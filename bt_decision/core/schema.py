@@ -48,7 +48,6 @@ _SCALARS: dict[str, Any] = {
     "number": float,
     "boolean": bool,
     "string": str,
-    "null": None,
 }
 _FORMATS: dict[str, Any] = {
     "decimal": Decimal,
@@ -161,6 +160,8 @@ class _Builder:
         return create_model(schema.get("title", "Input"), __config__=config, **fields)
 
     def annotation(self, schema: Fields) -> Any:
+        if schema.get("type") == "null":  # Bare, so that pydantic sees an optional and no union.
+            return type(None)
         rules = {ours: schema[theirs] for theirs, ours in _CONSTRAINTS.items() if theirs in schema}
         if schema.get("format") == "decimal":
             rules = {

@@ -14,7 +14,7 @@ from bt_decision.engine.arguments import identifier, is_id, new_run_id
 from bt_decision.engine.runner import Runner
 from bt_decision.errors import BTError, Conflict, ErasedRun, InvalidInput, did_you_mean
 from bt_decision.flow import Flow
-from bt_decision.flow.validation import case_list, freeze_fields, validate
+from bt_decision.flow.validation import case_list, freeze_fields, made_up_fields, validate
 from bt_decision.journal import Moved
 from bt_decision.run import Run
 
@@ -39,7 +39,7 @@ def check_all(
 ) -> list[tuple[str, Any]]:
     """Each case with its id. Raises for the first that could not start."""
     model, checked = flow.input, list[tuple[str, Any]]()
-    scratch = runner.new_run(flow, "", 0)
+    scratch, makes_up = runner.new_run(flow, "", 0), made_up_fields(model)
     for position, case in enumerate(case_list(cases)):
         try:
             run_id = None
@@ -52,7 +52,8 @@ def check_all(
             run_id = run_id or new_run_id()
         except InvalidInput as error:
             raise InvalidInput(f"No run was started. Case {position}: {error}") from None
-        if scratch.snapshots:  # They belong to its own run, so it is frozen again there.
+        # Snapshots belong to its own run, and a repeat must know which fields were given.
+        if scratch.snapshots or makes_up:
             checked.append((run_id, valid))
             scratch = runner.new_run(flow, "", 0)
         else:
@@ -114,13 +115,9 @@ def start_one(
 
 
 def _stated(flow: Flow, case: object, fields: Fields) -> Fields:
-    """Without the fields that the model makes up anew each time, such as an id or a timestamp."""
-    made_up = {
-        name
-        for name, field in flow.input.model_fields.items()
-        if field.default_factory not in (None, list, dict, set)
-        and not (isinstance(case, Mapping) and name in case)
-    }
+    """Without the fields that the model has made up."""
+    given = case.model_fields_set if isinstance(case, BaseModel) else case
+    made_up = made_up_fields(flow.input).difference(given if isinstance(given, Iterable) else ())
     return {name: value for name, value in fields.items() if name not in made_up}
 
 

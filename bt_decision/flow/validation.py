@@ -33,7 +33,7 @@ def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
         valid = given
     else:
         if type(given) is not dict and isinstance(given, BaseModel):
-            given = given.__dict__ | (given.__pydantic_extra__ or {})
+            given = _given_fields(given, model) | (given.__pydantic_extra__ or {})
         try:
             valid = model.__pydantic_validator__.validate_python(given, by_name=True)
         except ValidationError as error:
@@ -47,6 +47,28 @@ def validate(model: type[BaseModel], given: object, what: str) -> BaseModel:
         extra = next(iter(valid.__pydantic_extra__))
         raise InvalidInput(f'{what} has "{extra}", which is not a field of {model.__name__}.')
     return valid
+
+
+def _given_fields(instance: BaseModel, model: type[BaseModel]) -> Fields:
+    """Without its untouched defaults, which need not pass their field's rules."""
+    fields, stated = instance.__dict__, instance.__pydantic_fields_set__
+    if type(instance) is not model or len(stated) == len(fields):
+        return fields
+    declared = model.__pydantic_fields__
+    return {
+        name: value
+        for name, value in fields.items()
+        if name in stated or name not in declared or value is not declared[name].default
+    }
+
+
+@lru_cache(maxsize=256)
+def made_up_fields(model: type[BaseModel]) -> frozenset[str]:
+    """Those that the model fills in anew each time, such as an id or a timestamp."""
+    fields = model.model_fields.items()
+    return frozenset(
+        n for n, field in fields if field.default_factory not in (None, list, dict, set)
+    )
 
 
 @lru_cache(maxsize=256)

@@ -50,7 +50,14 @@ def test_a_derived_id_can_be_cut_short_where_nothing_changes(cli):
         assert first in cli(*command, "row-d3be", *store).stdout
     assert second in cli("show", "row-d3", *store, exit=3).stderr
     cli("show", "A-1", *store, exit=3)
-    cli("cancel", "row-d3be", *store, exit=3)
+    for command in (["cancel"], ["erase", "--by", "dpo"]):
+        assert f'whole id, such as "{first}"' in cli(*command, "row-d3be", *store, exit=3).stderr
+
+
+def test_a_column_that_holds_no_ids_is_refused_before_any_run_starts(cli):
+    Path("ages.csv").write_text("age,amount\n" + "".join(f"{n % 3},{n}\n" for n in range(1, 10)))
+    refused = cli("run", "shop.py", "ages.csv", "--id", "age", exit=3).stderr
+    assert "line 5 has that of line 2" in refused and not paid()
 
 
 def test_a_traffic_tag_accounts_for_every_run_that_arrived(cli):

@@ -117,7 +117,7 @@ def test_the_inbox_filters_and_says_when_there_is_more(cli):
         engine.start_many(shop.flow, [{"amount": 600}] * 51)
         engine.start(shop.queued, {"amount": 1}, id="Q")
 
-    assert "first 50" in cli("inbox").stderr
+    assert "stops at 50" in cli("inbox").stderr
     assert len(cli.json("inbox")) == 52
     assert len(cli.json("inbox", "--role", "officer")) == 51
     assert len(cli.json("inbox", "--flow", "shop.py", "--limit", 2)) == 2

@@ -2,10 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
+from uuid import UUID, uuid4
 
 import pandas
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from bt_decision.cases import read_cases
 from bt_decision.errors import Conflict, InvalidInput
@@ -164,3 +165,27 @@ def test_a_batch_says_what_it_takes(engine):
         list(engine.start_each(flow, claims(1)))
     with pytest.raises(InvalidInput, match=r'has no "Ref". Did you mean "ref"'):
         engine.start_many(flow, claims(1), "Ref")
+
+
+@pytest.mark.files
+def test_a_repeat_compares_a_made_up_field_only_where_it_was_given(engine):
+    class Stamped(BaseModel):
+        ref: str
+        token: UUID = Field(default_factory=uuid4)
+
+    flow = flow_of(Decide("approve"), input=Stamped)
+    (run,) = engine.start_many(flow, [{"ref": "A"}], "ref")
+    assert engine.start_many(flow, [Stamped(ref="A")], "ref") == [run]
+    with pytest.raises(Conflict, match="another token"):
+        engine.start_many(flow, [{"ref": "A", "token": uuid4()}], "ref")
+
+
+@pytest.mark.files
+def test_an_instance_keeps_its_defaults_as_a_mapping_would(engine):
+    class Loose(BaseModel):
+        age: int = None
+
+    flow = flow_of(Decide("approve"), input=Loose)
+    assert [dict(run.blackboard) for run in engine.start_many(flow, [{}, Loose()])] == [
+        {"age": None}
+    ] * 2

@@ -11,8 +11,9 @@ from jsonschema import Draft202012Validator
 from bt_decision import Flow
 from bt_decision.errors import FlowError, InvalidInput
 from bt_decision.flow import flow_schema
+from bt_decision.nodes import Decide
 from tests import random_flows
-from tests.promises.kit import approve, wait_of
+from tests.promises.kit import approve, flow_of, wait_of
 
 # The journal's kind makes no difference here.
 pytestmark = pytest.mark.files
@@ -139,3 +140,10 @@ def test_json_with_any_value_out_of_place_loads_or_is_a_flow_error(flow, random)
     except FlowError:
         return
     assert Flow.from_json(loaded.to_json()).version == loaded.version
+
+
+@pytest.mark.files
+def test_a_bad_optional_field_gets_one_message_without_the_flows_code(engine):
+    flow = Flow.from_json(flow_of(Decide("approve")).to_json())
+    with pytest.raises(InvalidInput, match=r"invalid: risk: [^;]*$"):
+        engine.start(flow, {"risk": "high"})

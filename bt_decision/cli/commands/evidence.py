@@ -102,7 +102,8 @@ def receipt(
 def erase(
     by: Annotated[str, typer.Option(metavar="NAME", help="Who erases. This stays on record.")],
     runs: Annotated[
-        list[str] | None, typer.Argument(metavar="[RUN]...", help="The ids of finished runs.")
+        list[str] | None,
+        typer.Argument(metavar="[RUN]...", callback=whole_ids, help="The ids of finished runs."),
     ] = None,
     ids: Annotated[
         typer.FileText | None,

@@ -194,6 +194,8 @@ def _print_summary(flow: "Flow", cases: "CaseFile[Any]", tally: "Tally", out: Pa
 def _print_next_steps(tally: "Tally", source: str, store: str) -> None:
     if errors := tally.having("error"):
         print_note(f"{counted(errors, 'run')} in error: {command(store, 'errors')}")
+        retry = command(store, "retry", "--all", "--flow", source)
+        print_note(f"Running the file again leaves them so. Once the cause is fixed: {retry}")
     if tally.on_other_versions:
         print_note(
             f"{counted(tally.on_other_versions, 'run')} began on another version of the flow, and "
