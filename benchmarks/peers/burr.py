@@ -72,7 +72,7 @@ def run(store: SQLitePersister, case: w.Case) -> str:
 @contextmanager
 def session(folder: Path) -> Iterator[Callable[[w.Case], str]]:
     path = folder / "burr.sqlite"
-    db = sqlite3.connect(path)
+    db = sqlite3.connect(path, check_same_thread=False)  # Any thread may collect its persister.
     db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
     with SQLitePersister(str(path), connection=db) as store:
         store.initialize()
