@@ -4,11 +4,12 @@
 -- $flow = null  -- Only this flow.
 -- $within = 0.05  -- How near counts, as a share of the limit.
 WITH around AS (
-    SELECT DISTINCT flow, path, fact, operator, threshold, run_id, value,
+    SELECT flow, path, fact, operator, threshold, run_id, value,
            abs(threshold) * $within * (1 + 1e-12) AS reach,
            value < threshold OR (value = threshold AND operator IN ('>', '<=')) AS is_under
     FROM comparisons
-    WHERE abs(value - threshold) <= greatest(reach, 1) AND flow = coalesce($flow, flow)
+    WHERE (abs(value - threshold) <= reach OR (abs(value - threshold) = 1 AND threshold % 1 = 0))
+      AND flow = coalesce($flow, flow)
 ), near AS (
     SELECT DISTINCT flow, path, fact, operator, threshold, run_id, is_under
     FROM around
