@@ -139,7 +139,7 @@ def measure(n: int, rounds: int, peers: Sequence[str]) -> list[list[str]]:
         "btd run": partial(from_a_file, many),
     }
     for name in peers:
-        share = n // (4 if name == "Burr" else 20)
+        share = n if name == "Burr" else n // 20  # The slower peers would take minutes.
         contenders[f"{name} straight"] = partial(peer, PEERS[name], straight[:share])
         contenders[f"{name} gated"] = partial(peer, PEERS[name], gated[:share])
     rates, sizes = interleave(contenders, rounds)
