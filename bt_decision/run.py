@@ -107,7 +107,7 @@ class Run:
         # As bytes: the state may move on, and a million runs should weigh little.
         content = encode(record.whole_state(state))
         snapshots = _cited(state, content) if state.cites_snapshots else None
-        self._held: tuple[Any, ...] = (
+        self._held = (
             state.id,
             state.status,
             state.outcome,
@@ -124,7 +124,8 @@ class Run:
     def keeping(cls, state: RunState) -> "Run":
         """For a state that will not move on. It is quicker to make and to read, and weighs more."""
         run = cls.__new__(cls)
-        run._held, run._state = (state.id, state.status, state.outcome), state
+        standing = state.id, state.status, state.outcome, state.now, state.seq, state.hash
+        run._held, run._program, run._state = (*standing, b"", None), state.program, state
         snapshots = (
             _cited(state, encode(record.whole_state(state))) if state.cites_snapshots else {}
         )
@@ -134,15 +135,15 @@ class Run:
 
     @property
     def id(self) -> str:
-        return self._held[0]  # type: ignore[no-any-return]
+        return self._held[0]
 
     @property
     def status(self) -> str:
-        return self._held[1]  # type: ignore[no-any-return]
+        return self._held[1]
 
     @property
     def proposed(self) -> str | None:
-        return self._held[2]  # type: ignore[no-any-return]
+        return self._held[2]
 
     @property
     def outcome(self) -> str | None:
@@ -196,9 +197,9 @@ class Run:
     def waits(self) -> list[Wait]:
         """Oldest first, with timers and notices last."""
         state = self.state
-        waits = [*state.waits.values()]
-        if len(waits) > 1:
-            waits.sort(key=lambda wait: (wait.kind == "timer" or is_notice(wait), wait.number))
+        waits = sorted(
+            state.waits.values(), key=lambda w: (w.kind == "timer" or is_notice(w), w.number)
+        )
         return [public_wait(state, wait) for wait in waits]
 
     @property
@@ -244,44 +245,32 @@ def _cited(run: RunState, content: bytes) -> dict[str, bytes]:
 
 def public_wait(run: RunState, wait: OpenWait) -> Wait:
     node, detail = run.program.at(wait.slot), wait.detail
-    particulars: Fields = {}
-    if groups := detail.get("groups"):
-        facts = facts_shown(run, wait)
-        if run.cites_snapshots:  # The wait may outlive its engine.
-            for name in cited_snapshots(encode(facts)):
-                run.snapshot(name)
-        particulars = {
-            "options": tuple(node.spec.options),
-            "roles": _of_all(groups, "roles"),
-            "reviewers": _of_all(groups, "reviewers"),
-            "voters": tuple([voter for voter, _ in detail["votes"]]) if "votes" in detail else (),
-            "facts": _Values(run, facts),
-            "seen": digest_of_facts(run, facts),
-        }
-    elif "args" in detail:
-        args = {name: run.thaw(value) for name, value in detail["args"].items()}
-        particulars = {"args": args, "idempotency_key": detail.get("key")}
+    groups = detail.get("groups", ())
+    facts = facts_shown(run, wait) if groups else {}
+    if run.cites_snapshots:  # The wait may outlive its engine.
+        for name in cited_snapshots(encode(facts)):
+            run.snapshot(name)
     return Wait(
-        run.wait_id(wait),
-        run.id,
-        run.program.name,
-        wait.kind,
-        node.name,
-        node.path,
-        _what(node, wait),
-        to_datetime(wait.opened),
-        None if wait.due is None else to_datetime(wait.due),
+        id=run.wait_id(wait),
+        run_id=run.id,
+        flow=run.program.name,
+        kind=wait.kind,
+        node=node.name,
+        path=node.path,
+        what=_what(node, wait),
+        opened_at=to_datetime(wait.opened),
+        due=None if wait.due is None else to_datetime(wait.due),
+        options=tuple(node.spec.options) if groups else (),
+        roles=tuple(dict.fromkeys(role for group in groups for role in group["roles"])),
+        reviewers=tuple(dict.fromkeys(name for group in groups for name in group["reviewers"])),
+        voters=tuple(voter for voter, _ in detail.get("votes", ())),
+        facts=_Values(run, facts),
+        seen=digest_of_facts(run, facts) if groups else None,
+        args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
+        idempotency_key=detail.get("key") if "args" in detail else None,
         claimed_by=detail.get("holder"),
         item=_item(wait.slot),
-        **particulars,
     )
-
-
-def _of_all(groups: list[Fields], part: str) -> tuple[str, ...]:
-    names: Fields = {}
-    for group in groups:
-        names |= dict.fromkeys(group[part])
-    return tuple(names)
 
 
 def facts_shown(run: RunState, wait: OpenWait) -> Fields:
@@ -326,7 +315,7 @@ def _what(node: Node, wait: OpenWait) -> str:
 
 
 def _item(slot: str) -> tuple[int, ...]:
-    return tuple(map(int, slot.split("/")[1:])) if "/" in slot else ()
+    return tuple(map(int, slot.split("/")[1:]))
 
 
 def events_of(steps: Iterable[tuple[Step, Program]], run: RunState) -> Iterator[Event]:

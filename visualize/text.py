@@ -7,7 +7,8 @@ from html import escape
 
 from rich.cells import cell_len, chop_cells
 
-from bt_decision.analysis.explanation.wording import shortened, visible
+from bt_decision.analysis.explanation.wording import shortened
+from bt_decision.words import visible
 
 _BREAKS = re.compile(r"[\t\n\r\u2028\u2029]+")
 _CLAUSES = re.compile(r" (?=and |or )")

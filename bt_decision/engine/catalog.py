@@ -4,7 +4,7 @@ from functools import lru_cache
 from threading import Lock
 
 from bt_decision.errors import InvalidInput, UnknownFlow, did_you_mean
-from bt_decision.flow import Flow
+from bt_decision.flow import Flow, require_flow
 from bt_decision.journal import Journal
 
 
@@ -20,8 +20,7 @@ class Catalog:
     def add(self, flow: Flow | str) -> Flow:
         if isinstance(flow, str):
             return self.find(flow)
-        if not isinstance(flow, Flow):
-            raise InvalidInput(f"{flow!r:.80} is not a Flow.")
+        require_flow(flow)
         if self.given.get(flow.version) is not flow:
             with self._adding:  # Replaced whole, since other threads read it without a lock.
                 others = {v: f for v, f in self.given.items() if v != flow.version}

@@ -53,7 +53,6 @@ class Evidence(Store):
             identifier(one, "A run's id") for one in (run_id if is_many else [run_id])
         )
         report = erase(self._journal, self._runner.load, list(ids), given, self._runner.now())
-        self._runner.loader.forget()
         obstacles = []
         for clean in (partial(erasure.scrub, self._journal), self._ledger.purge):
             try:

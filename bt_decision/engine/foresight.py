@@ -8,7 +8,7 @@ from bt_decision.core.record import read_head
 from bt_decision.core.times import to_micros
 from bt_decision.engine.store import Store
 from bt_decision.errors import InvalidInput, did_you_mean
-from bt_decision.flow import Flow
+from bt_decision.flow import Flow, require_flow
 
 if TYPE_CHECKING:
     from bt_decision.analysis.simulation import ScanReport, WhatIfReport, WhyNot
@@ -110,9 +110,7 @@ class Foresight(Store):
 
     def _named(self, flow: Flow | str) -> Flow:
         """A flow that is only tried is not one that the engine has been given."""
-        if not isinstance(flow, Flow | str):
-            raise InvalidInput(f"{flow!r:.80} is not a Flow.")
-        return self.flow(flow) if isinstance(flow, str) else flow
+        return self.flow(flow) if isinstance(flow, str) else require_flow(flow)
 
     def _histories(
         self, flow: Flow, since: datetime | None, before: datetime | None, ids: Iterable[str] | None

@@ -43,10 +43,6 @@ class Loader:
                 del self._kept[next(iter(self._kept))]
         return copy
 
-    def forget(self) -> None:
-        with self._lock:
-            self._kept.clear()
-
     def restore(self, steps: Sequence[Step], run: RunState | None = None) -> RunState:
         """From steps that include a whole state, or that follow on from `run`."""
         last = steps[-1]
@@ -68,5 +64,8 @@ class Loader:
         # It may have been erased since, or the store restored from a backup.
         if not steps or steps[0].hash != run.hash or steps[0].payload is None:
             return None
+        if len(steps) > 1:
+            return self.restore(steps[1:], run)
+        # The engine may have been given the flow's code since.
         run.program = self._catalog.version(run.program.version).program
-        return self.restore(steps[1:], run) if steps[1:] else run
+        return run

@@ -16,12 +16,12 @@ from bt_decision.core.step import step
 from bt_decision.core.ticking import due_timer
 from bt_decision.core.times import to_micros
 from bt_decision.core.values import Fields, is_simple
-from bt_decision.engine.arguments import is_printable, refuse_object
+from bt_decision.engine.arguments import is_printable, refuse_object, run_of
 from bt_decision.engine.catalog import Catalog
 from bt_decision.engine.leases import Leases
 from bt_decision.engine.loading import Loader
 from bt_decision.engine.routes import Routes
-from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun
+from bt_decision.errors import BTError, InvalidInput, StoreError, UnknownRun, UnknownWait
 from bt_decision.flow import Flow
 from bt_decision.journal import Commit, Journal, Moved
 from bt_decision.journal.commit import WaitKey
@@ -66,9 +66,9 @@ class Runner:
         return run
 
     def _hint(self, unknown_id: str) -> str:
-        run_id, _, number = unknown_id.rpartition(":")
-        if number.isdigit() and self.journal.existing([run_id]):
-            return f' That is the id of a wait, in the run "{run_id}".'
+        with suppress(UnknownWait):
+            if self.journal.existing([run_id := run_of(unknown_id)]):
+                return f' That is the id of a wait, in the run "{run_id}".'
         return ""
 
     def new_commit(self, flow: Flow | None = None) -> Commit:

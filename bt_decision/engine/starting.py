@@ -53,11 +53,9 @@ def check_all(
         except InvalidInput as error:
             raise InvalidInput(f"No run was started. Case {position}: {error}") from None
         # Snapshots belong to its own run, and a repeat must know which fields were given.
-        if scratch.snapshots or makes_up:
-            checked.append((run_id, valid))
+        checked.append((run_id, valid if scratch.snapshots or makes_up else Checked(fields)))
+        if scratch.snapshots:
             scratch = runner.new_run(flow, "", 0)
-        else:
-            checked.append((run_id, Checked(fields)))
     return checked
 
 

@@ -275,6 +275,12 @@ class Flow:
         return f"<Flow {self.name} {self.version[:8]}>"
 
 
+def require_flow(given: object) -> Flow:
+    if not isinstance(given, Flow):
+        raise InvalidInput(f"{given!r:.80} is not a Flow.")
+    return given
+
+
 def _canonical(data: Any) -> bytes:
     """One spelling for each definition, so that a flow and its JSON form have one version."""
     return encode(spec.describe(spec.build(data))[0])

@@ -134,7 +134,7 @@ class SQLiteJournal(Journal):
 
     def close(self) -> None:
         with self._lock, self._side_lock:
-            self._side = self._side or self._db
+            self._side = self._side or self._db  # So that no later read opens one.
             self._side.close()
             self._db.close()
 

@@ -21,12 +21,13 @@ from bt_decision.analysis.explanation import wording
 from bt_decision.core.times import to_datetime
 from bt_decision.errors import BTError
 from bt_decision.visualize.console.refusals import status_of
+from bt_decision.words import visible
 
 
 def _shown(value: object) -> object:
     """A change of direction or a hidden character in a case must not alter what a page says."""
     if isinstance(value, str) and not isinstance(value, Markup):
-        return "\n".join(map(wording.visible, value.replace("\r\n", "\n").split("\n")))
+        return "\n".join(map(visible, value.replace("\r\n", "\n").split("\n")))
     return "" if value is None else value
 
 

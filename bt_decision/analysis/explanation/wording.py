@@ -7,7 +7,6 @@ from enum import Enum
 from itertools import pairwise
 
 from bt_decision.core.values import Fields
-from bt_decision.words import visible as visible
 
 # A value longer than this is cut short in a line. The JSON form has all of it.
 LONGEST_VALUE = 120

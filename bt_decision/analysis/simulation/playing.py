@@ -20,7 +20,7 @@ from bt_decision.core.times import Duration, duration_micros, to_micros
 from bt_decision.core.values import Fields
 from bt_decision.core.world import Request
 from bt_decision.errors import Conflict, InvalidInput
-from bt_decision.flow import Flow
+from bt_decision.flow import Flow, require_flow
 from bt_decision.flow.validation import freeze_fields, revalidated, validate
 from bt_decision.nodes import assignment
 from bt_decision.nodes.signal_function import SignalFunction
@@ -34,11 +34,6 @@ _LIVE = LiveWorld()
 def start_micros(start: datetime | None) -> int:
     """By default a simulation starts when today did, in UTC."""
     return to_micros(start or datetime.combine(datetime.now(UTC), time(), UTC))
-
-
-def require_flow(flow: object) -> None:
-    if not isinstance(flow, Flow):
-        raise InvalidInput(f"{flow!r:.80} is not a Flow.")
 
 
 class Stage:

@@ -9,7 +9,7 @@ from typing import Any
 from bt_decision.analysis.simulation.batches import Labels, batches
 from bt_decision.analysis.simulation.costs import Costs, CostTable
 from bt_decision.analysis.simulation.models import is_amount
-from bt_decision.analysis.simulation.playing import Stage, require_flow, start_micros
+from bt_decision.analysis.simulation.playing import Stage, start_micros
 from bt_decision.analysis.simulation.report import Figures
 from bt_decision.analysis.simulation.simulator import Simulator
 from bt_decision.analysis.simulation.tally import Tally
@@ -17,7 +17,7 @@ from bt_decision.analysis.simulation.wording import Shown, line, table
 from bt_decision.core.times import Duration
 from bt_decision.core.values import Fields
 from bt_decision.errors import InvalidInput
-from bt_decision.flow import Flow
+from bt_decision.flow import Flow, require_flow
 from bt_decision.words import counted
 
 MOST_VALUES = 1000
