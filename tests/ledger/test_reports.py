@@ -275,3 +275,4 @@ def test_a_small_whole_limit_has_one_value_on_each_side():
         flow = Flow("calls", selector("policy", *rules), Client)
         engine.start_many(flow, [{"calls": n} for n in range(10) for _ in range(n)])
         assert {row[4:] for row in engine.report("limits")} == {(6, 6, 7), (3, 2, 3)}
+        assert Counter(row["value"] for row in engine.report("just-under").dicts()) == {6: 6, 2: 2}

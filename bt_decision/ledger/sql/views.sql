@@ -118,6 +118,22 @@ JOIN (
     WHERE type IN ('condition.met', 'condition.not_met', 'boundary.triggered')
 ) USING (shape);
 
+-- The comparisons within a share of their limit, and on which side of it each fell.
+-- Whole numbers get as many values on each side, at least one.
+CREATE MACRO stored.near_limits(share) AS TABLE
+WITH around AS (
+    SELECT flow, path, fact, operator, threshold, run_id, value,
+           abs(threshold) * share * (1 + 1e-12) AS reach,
+           value < threshold OR (value = threshold AND operator IN ('>', '<=')) AS is_under
+    FROM comparisons
+    WHERE abs(value - threshold) <= reach OR (abs(value - threshold) = 1 AND threshold % 1 = 0)
+)
+FROM around
+QUALIFY CASE
+    WHEN threshold % 1 = 0 AND bool_and(value % 1 = 0) OVER (PARTITION BY flow, path, fact)
+    THEN abs(value - threshold - if(operator IN ('>', '<='), 0.5, -0.5)) < greatest(floor(reach), 1)
+    ELSE abs(value - threshold) <= reach END;
+
 CREATE VIEW boundaries AS
 SELECT run_id, seq, ts, flow, version, node, path, item, settings ->> 'when' AS expression,
        payload AS facts

@@ -6,9 +6,8 @@
 WITH nearest AS (
     SELECT DISTINCT run_id, path, fact, value, operator, threshold,
            (threshold - value) / abs(threshold) AS gap
-    FROM comparisons
-    WHERE gap <= $within * (1 + 1e-12) AND (gap > 0 OR (gap = 0 AND operator IN ('>', '<=')))
-      AND fact = coalesce($fact, fact) AND flow = coalesce($flow, flow)
+    FROM stored.near_limits($within)
+    WHERE is_under AND fact = coalesce($fact, fact) AND flow = coalesce($flow, flow)
     ORDER BY gap, run_id, path, fact
     LIMIT $rows
 )
