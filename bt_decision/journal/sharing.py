@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from threading import Condition, Lock, get_ident, main_thread
+from threading import Condition, RLock, get_ident, main_thread
 
 from bt_decision.journal.journal import Statement
 
@@ -15,10 +15,10 @@ class _Queued:
 
 
 class SharedCommits:
-    def __init__(self, lock: Lock, transact: Callable[[Sequence[Statement]], None]) -> None:
+    def __init__(self, lock: RLock, transact: Callable[[Sequence[Statement]], None]) -> None:
         """`transact` makes one transaction, and must be called with `lock` held."""
         self._lock, self._transact = lock, transact
-        self.writers: set[int] = set()
+        self._writers: set[int] = set()
         self._queue: list[_Queued] = []
         self._turn = Condition()
         self._leader: _Queued | None = None
@@ -26,14 +26,14 @@ class SharedCommits:
     def write(self, statements: Sequence[Statement]) -> None:
         me = get_ident()
         try:
-            self.writers.add(me)
+            self._writers.add(me)
             # Ctrl-C could stop the main thread between a commit and telling the others of it.
-            if len(self.writers) > 1 and me != main_thread().ident:
+            if len(self._writers) > 1 and me != main_thread().ident:
                 return self._queue_up(statements)
             with self._lock:
                 return self._transact(statements)
         finally:
-            self.writers.discard(me)
+            self._writers.discard(me)
 
     def _queue_up(self, statements: Sequence[Statement]) -> None:
         mine = _Queued(statements)

@@ -8,7 +8,7 @@ from importlib.resources import files
 from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
-from threading import Lock
+from threading import Lock, RLock
 
 from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
@@ -41,9 +41,9 @@ class SQLiteJournal(Journal):
     def __init__(self, store: str | PathLike[str], *, create: bool = True) -> None:
         self.folder = None if fspath(store) == ":memory:" else Path(store).absolute()
         self.path = self.folder / FILE_NAME if self.folder else None
-        self._lock = Lock()
+        self._lock = RLock()
         self._shared = SharedCommits(self._lock, self._transact)
-        # For reads that come during a commit. Others use the writer's connection, and its cache.
+        # For reads that find the writer's connection in use. Others profit from its cache.
         self._side: sqlite3.Connection | None = None
         self._side_lock = Lock()
         try:
@@ -102,14 +102,19 @@ class SQLiteJournal(Journal):
 
     def read(self, query: str, params: Row = ()) -> list[Row]:
         try:
-            if self._shared.writers and self.path and query.startswith("SELECT"):
-                with self._side_lock:
-                    self._side = self._side or self.connect()
-                    return self._side.execute(query, params).fetchall()
-            with self._lock:
+            if self._lock.acquire(blocking=not (self.path and query.startswith("SELECT"))):
                 return self._db.execute(query, params).fetchall()
+            with self._side_lock:
+                self._side = self._side or self.connect()
+                return self._side.execute(query, params).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:  # The latter from a damaged file.
             raise self._explained(error) from None
+        finally:
+            # The lock knows whether this thread holds it. A flag would leave a gap for Ctrl-C.
+            try:  # noqa: SIM105 (and so would suppress)
+                self._lock.release()
+            except RuntimeError:
+                pass
 
     def write(self, statements: Sequence[Statement]) -> None:
         self._shared.write(statements)

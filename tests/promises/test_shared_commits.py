@@ -55,3 +55,20 @@ def test_a_thread_that_loses_a_race_costs_the_others_nothing(engine, store, monk
     assert [call.result().outcome for call in calls[:-2]] == ["approve"] * 6
     assert {type(call.exception()) for call in calls[-2:]} == {type(None), WaitAnswered}
     assert not engine.waits() and engine.verify(replay=True).ok
+
+
+def test_no_read_queues_behind_a_commit_that_begins_meanwhile(engine, store):
+    flow = flow_of(Decide("approve"))
+    run = engine.start(flow, {})
+
+    def read():
+        return {engine.get(run.id).outcome for _ in range(50)}
+
+    for _ in range(60):
+        other = sqlite3.connect(store / "journal.sqlite")
+        with ThreadPoolExecutor(THREADS) as threads, closing(other):
+            other.execute("BEGIN IMMEDIATE")
+            reads = [threads.submit(read) for _ in range(THREADS - 1)]
+            held_up = threads.submit(engine.start, flow, {})
+            assert all(one.result(PATIENCE) == {"approve"} for one in reads)
+            assert not held_up.done()
