@@ -106,7 +106,7 @@ class Run:
     def __init__(self, state: RunState) -> None:
         # As bytes: the state may move on, and a million runs should weigh little.
         content = encode(record.whole_state(state))
-        snapshots = _cited(state, content) if state.cites_snapshots else None
+        snapshots = record.snapshots_of(state, content) if state.cites_snapshots else None
         self._held = (
             state.id,
             state.status,
@@ -126,9 +126,7 @@ class Run:
         run = cls.__new__(cls)
         standing = state.id, state.status, state.outcome, state.now, state.seq, state.hash
         run._held, run._program, run._state = (*standing, b"", None), state.program, state
-        snapshots = (
-            _cited(state, encode(record.whole_state(state))) if state.cites_snapshots else {}
-        )
+        snapshots = record.snapshots_of(state) if state.contents is None else state.contents
         state.world, state.read_snapshot = None, snapshots.__getitem__  # type: ignore[assignment]
         state.snapshots, state.views = {}, {}
         return run
@@ -237,10 +235,6 @@ class Run:
     def __repr__(self) -> str:
         detail = self.error or self.outcome or "; ".join(wait.what for wait in self.waits)
         return f"<Run {self.id} {self.status}{': ' + detail if detail else ''}>"
-
-
-def _cited(run: RunState, content: bytes) -> dict[str, bytes]:
-    return {name: run.snapshot_bytes(name) for name in cited_snapshots(content)}
 
 
 def public_wait(run: RunState, wait: OpenWait) -> Wait:

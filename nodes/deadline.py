@@ -5,7 +5,6 @@ Then the child is cancelled and `on_timeout` runs in its place. Without one, a t
 
 from py_trees.behaviour import Behaviour
 
-from bt_decision.core.effects import is_notice
 from bt_decision.core.frame import Frame
 from bt_decision.core.interrupts import Fault
 from bt_decision.core.names import Scope
@@ -58,10 +57,9 @@ class Deadline(Node):
         and nothing that comes from now on."""
         super().wake(frame, wait)
         run, child = frame.run, self.spec.child
-        if any(
-            other.kind != "code" and not is_notice(other) and frame.holds(child, other.slot)
-            for other in run.waits.values()
-        ):
+        slots = (node.slot + inner.scope for inner, node in frame.walk(child))
+        below = (run.waits.get(key) for slot in slots for key in (slot, f"{slot}?"))
+        if any(other and other.kind != "code" for other in below):
             frame.halt(child)
         else:
             run.remember(wait.slot, "overdue")

@@ -120,7 +120,7 @@ class Effectful(Node):
 
     def close(self, frame: Frame, wait: OpenWait, how: str) -> None:
         if wait.kind == "action":
-            frame.drop_wait(wait.slot)
+            frame.run.drop_wait(wait.slot)
         else:
             frame.close_wait(wait.slot, how)
 
@@ -146,7 +146,7 @@ class Effectful(Node):
             self.try_again(frame, wait)
             return
         unknown = replace(wait, kind="effect", leased=False, due=None, wake=None)
-        frame.put_wait(wait.slot, unknown)
+        frame.run.put_wait(wait.slot, unknown)
         if wait.kind == "action":
             frame.announce_wait(unknown)
 

@@ -11,7 +11,8 @@ from py_trees.behaviour import Behaviour
 
 from bt_decision.core import limits
 from bt_decision.core.frame import Frame
-from bt_decision.core.interrupts import Fault, Missing
+from bt_decision.core.indexes import Awake, stir
+from bt_decision.core.interrupts import Fault, Interrupt, Missing
 from bt_decision.core.names import Scope
 from bt_decision.core.node import (
     FAILURE,
@@ -29,12 +30,17 @@ from bt_decision.core.values import Frozen, split_marked
 from bt_decision.errors import FlowError, InvalidInput
 from bt_decision.nodes.action import Action
 from bt_decision.nodes.async_action import AsyncAction
+from bt_decision.nodes.at_least import AtLeast
 from bt_decision.nodes.boundary import Boundary
 from bt_decision.nodes.condition import Condition
+from bt_decision.nodes.deadline import Deadline
 from bt_decision.nodes.decide import Decide
+from bt_decision.nodes.decorators import Looping
 from bt_decision.nodes.gate import HumanGate
+from bt_decision.nodes.retry import Retry
 from bt_decision.nodes.rule import Rule
 from bt_decision.nodes.signal import Signal
+from bt_decision.nodes.sleep import Sleep
 
 # Actions run one after another anyway, and a crash leaves each announced one unknown.
 _ACTIONS_AT_ONCE = 8
@@ -116,7 +122,10 @@ class ForEach(Node):
             self.collected = self.inner.require(self.spec.collect, "in collect")
             self.reads.add(self.collected)
         below = self.spec.child.subtree()
-        is_one_line = all(map(_resumes_where_it_waits, below))
+        self.items_rest = self.is_concurrent and all(map(_minds_only_itself, below))
+        is_one_line = self.items_rest and not any(
+            node.is_concurrent or isinstance(node, _BRANCHING) for node in below
+        )
         self.parking = [n.slot for n in below if is_one_line and isinstance(n, _PARKING)]
 
     def derived_keys(self) -> set[str]:
@@ -146,58 +155,80 @@ class ForEach(Node):
     def _tick_items(self, frame: Frame, count: int) -> Reply:
         """Items before `first` are done, and those from `begun` on have never been ticked."""
         run, slot = frame.run, self.slot + frame.scope
-        acting = sum(wait.kind in _ACTING for wait in run.waits.values())
-        parked = self._parked(frame)
-        for index in range(frame.memory[slot].get("first", 0), count):
-            if index in parked:
+        acting = sum(wait.kind in _ACTING for wait in run.pressing_waits().values())
+        awake = self._awake(frame)
+        for index in awake.indexes(count):
+            if index < awake.first:
                 continue
-            memory, done = frame.memory[slot], f"#{slot}/{index}"
-            if done not in frame.memory:
-                if index >= memory.get("begun", 0):
-                    if acting >= _ACTIONS_AT_ONCE:
-                        return RUNNING
-                    run.remember(slot, memory := memory | {"begun": index + 1})
-                waits = run.wait_count
-                status = self._tick_item(self.item_frame(frame, index))
-                if status is FAILURE:
-                    self.cancel(frame)
-                    return FAILURE
-                if status is RUNNING:
-                    if self.spec.one_at_a_time:
-                        return RUNNING
-                    newest = next(reversed(run.waits.values()), None)
-                    acting += bool(newest and newest.number > waits and newest.kind in _ACTING)
-                    continue
-            if index == memory.get("first", 0):
-                run.forget(done)
-                run.remember(slot, memory | {"first": index + 1})
-            elif done not in frame.memory:
-                run.remember(done, True)
-        return SUCCESS if frame.memory[slot].get("first", 0) == count else RUNNING
+            if index >= frame.memory[slot].get("begun", 0):
+                if acting >= _ACTIONS_AT_ONCE:
+                    stir(run.awake, slot)  # An item of an outer list that waits for its turn.
+                    return RUNNING
+                run.remember(slot, frame.memory[slot] | {"begun": index + 1})
+            awake.visit(index)
+            if f"#{slot}/{index}" in frame.memory or self._is_parked(frame, index):
+                continue
+            waits = run.wait_count
+            status = self._tick_item(frame, index, awake)
+            if status is FAILURE:
+                self.cancel(frame)
+                return FAILURE
+            if status is SUCCESS:
+                awake.first = self._finish(frame, index)
+            elif self.spec.one_at_a_time:
+                return RUNNING
+            else:
+                newest = next(reversed(run.waits.values()), None)
+                acting += bool(newest and newest.number > waits and newest.kind in _ACTING)
+        if awake.first < count:
+            return RUNNING
+        run.awake.pop(slot, None)
+        return SUCCESS
 
-    def _parked(self, frame: Frame) -> set[int]:
-        """The items that wait for a person or a task, and in which a tick would do nothing."""
-        if self.spec.one_at_a_time or "restarted" in frame.memory:
-            return set()
-        parked: set[int] = set()
+    def _awake(self, frame: Frame) -> Awake:
+        """What the run knows of which items need a tick. Often that is nothing, and all get one."""
+        loops, first = frame.run.awake, frame.memory[self.slot + frame.scope].get("first", 0)
+        if frame.scope or not self.items_rest:
+            return Awake(first)
+        loops[self.slot] = loops.get(self.slot, Awake(first)).since(first)
+        return loops[self.slot]
+
+    def _is_parked(self, frame: Frame, index: int) -> bool:
+        """Whether it plainly waits for a person or a task, so that a tick would do nothing."""
         for slot in self.parking:
-            prefix = f"{slot}{frame.scope}/"
-            parked.update(
-                int(key[len(prefix) :])
-                for key, wait in frame.run.waits.items()
-                if key.startswith(prefix) and wait.kind in ("human", "task")
-            )
-        return parked
+            wait = frame.run.waits.get(f"{slot}{frame.scope}/{index}")
+            if wait and wait.kind in ("human", "task"):
+                return "restarted" not in frame.memory
+        return False
 
-    def _tick_item(self, inner: Frame) -> Reply:
-        """An item that only goes on waiting leaves no events, so a long list stays cheap."""
-        run = inner.run
-        before = run.edits, run.witnessed, len(run.requests)
+    def _tick_item(self, frame: Frame, index: int, awake: Awake) -> Reply:
+        """An item that only goes on waiting leaves no events, and rests until its state changes."""
+        run = frame.run
+        before, lacking = (run.edits, run.witnessed, len(run.requests)), len(run.lacking)
         trail_length, notes_length = len(run.trail), len(run.notes)
-        status = inner.tick(self.spec.child)
-        if status is RUNNING and before == (run.edits, run.witnessed, len(run.requests)):
+        try:
+            status = self.item_frame(frame, index).tick(self.spec.child)
+        except Interrupt:
+            awake.items.add(index)
+            raise
+        is_still = status is RUNNING and before == (run.edits, run.witnessed, len(run.requests))
+        if is_still:
             del run.trail[trail_length:], run.notes[notes_length:]
+        if not is_still or len(run.lacking) != lacking:
+            awake.items.add(index)
         return status
+
+    def _finish(self, frame: Frame, index: int) -> int:
+        """Note that an item is done. Returns the first that is not."""
+        run, slot = frame.run, self.slot + frame.scope
+        first: int = frame.memory[slot].get("first", 0)
+        if index != first:
+            run.remember(f"#{slot}/{index}", True)
+            return first
+        while f"#{slot}/{(first := first + 1)}" in frame.memory:
+            run.forget(f"#{slot}/{first}")
+        run.remember(slot, frame.memory[slot] | {"first": first})
+        return first
 
     def _read_items(self, frame: Frame) -> list[Frozen]:
         run, fact = frame.run, self.items
@@ -250,13 +281,16 @@ class ForEach(Node):
         self.reset(frame, None)
 
 
-def _resumes_where_it_waits(node: Node) -> bool:
-    """Whether a tick goes straight through it to its one running child."""
-    if node.is_stock:
-        return not (node.is_reactive or node.is_concurrent)
+# A tick goes straight through the first kind to where it waits. The second may have more to do.
+_STRAIGHT = (*_PARKING, Action, Boundary, Condition, Decide, Signal, Sleep)
+_BRANCHING = (AtLeast, Deadline, ForEach, Looping, Retry)
+
+
+def _minds_only_itself(node: Node) -> bool:
+    """Whether, once RUNNING, it reads no more than its own state and ticks no finished child."""
     if isinstance(node, Rule):
         return node.spec.valid_until is None
-    return isinstance(node, (*_PARKING, Action, Boundary, Condition, Decide, Signal))
+    return not node.is_reactive and (node.is_stock or isinstance(node, _STRAIGHT + _BRANCHING))
 
 
 def _name(key: Frozen) -> object:

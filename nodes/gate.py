@@ -321,7 +321,7 @@ class HumanGate(Node):
     def _close(self, frame: Frame, wait: OpenWait, how: str) -> None:
         frame.close_wait(wait.slot, how)
         if "notify" in self.calls:
-            for key, other in list(frame.run.waits.items()):
+            for key, other in list(frame.run.pressing_waits().items()):
                 if effects.is_request(other) and other.detail.get("about") == wait.number:
                     effects.retract(frame, key)
 

@@ -27,7 +27,7 @@ def request(frame: Frame, key: str, slot: str, detail: Fields) -> None:
     """`detail` holds the call's `role`, its frozen `args` and the idempotency `key`."""
     run = frame.run
     run.wait_count += 1
-    frame.put_wait(key, OpenWait(run.wait_count, "code", slot, run.now, detail))
+    run.put_wait(key, OpenWait(run.wait_count, "code", slot, run.now, detail))
 
 
 def request_notice(frame: Frame, call: Call, about: OpenWait, supplied: Fields) -> None:
@@ -44,11 +44,11 @@ def request_notice(frame: Frame, call: Call, about: OpenWait, supplied: Fields) 
 
 def retract(frame: Frame, key: str, how: str = "cancelled") -> None:
     """Close a request. One made in this same step was never visible, so it leaves no event."""
-    before = frame.run.waits_before.get(key)
+    before = frame.run.wait_before(key)
     if before is not None and before.number == frame.run.waits[key].number:
         frame.close_wait(key, how)
     else:
-        frame.drop_wait(key)
+        frame.run.drop_wait(key)
 
 
 def is_request(wait: OpenWait) -> bool:
@@ -67,9 +67,7 @@ def urgency(effect: OpenWait) -> tuple[bool, int]:
 def dispatch(top: Frame, *, stopped: bool) -> None:
     """Announce the requested effects, cancellations first. A stopped run sends notices only."""
     run = top.run
-    requested = [
-        item for item in run.waits.items() if item[1].kind == "code" and "key" in item[1].detail
-    ]
+    requested = [item for item in run.pressing_waits().items() if is_request(item[1])]
     if len(requested) > 1:
         requested.sort(key=lambda item: urgency(item[1]))
     announced, claims = [], run.claims.copy()
@@ -90,16 +88,16 @@ def dispatch(top: Frame, *, stopped: bool) -> None:
     for key, wait, has_code in announced:
         if has_code:
             announce(top, key, wait)
-        elif run.waits_before.get(key) is not wait:
+        elif run.wait_before(key) is not wait:
             top.announce_wait(wait)
 
 
 def announce(frame: Frame, key: str, wait: OpenWait) -> None:
     run = frame.run
-    if key in run.waits_before:
+    if run.wait_before(key):
         retract(frame, key, "answered")
     number, slot, detail = wait.number, wait.slot, wait.detail
-    frame.put_wait(key, OpenWait(number, "action", slot, wait.opened, detail, None, None, True))
+    run.put_wait(key, OpenWait(number, "action", slot, wait.opened, detail, None, None, True))
     code = events.NOTICE_DISPATCHED if "about" in detail else events.ACTION_DISPATCHED
     run.note(code, slot, {"wait": f"{run.id}:{number}", **detail})
 
@@ -111,7 +109,7 @@ def receive_notice(frame: Frame, key: str, wait: OpenWait, cause: str, given: Fi
     frame.run.note(
         events.NOTICE_SENT if cause == "result" else events.NOTICE_FAILED, wait.slot, given
     )
-    frame.drop_wait(key)
+    frame.run.drop_wait(key)
     return None
 
 
@@ -119,5 +117,5 @@ def release(frame: Frame, key: str, wait: OpenWait, given: Fields) -> None:
     """An announced effect was never begun, so any process may announce it again."""
     frame.run.note(events.ACTION_RELEASED, wait.slot, given)
     reopened = replace(wait, kind="code", leased=False)
-    frame.put_wait(key, reopened)
+    frame.run.put_wait(key, reopened)
     frame.announce_wait(reopened)

@@ -165,7 +165,7 @@ class Frame:
         run = self.run
         run.wait_count += 1
         wait = OpenWait(run.wait_count, kind, slot, run.now, detail, due, wake or due)
-        self.put_wait(slot, wait)
+        run.put_wait(slot, wait)
         self.announce_wait(wait)
         return wait
 
@@ -175,24 +175,14 @@ class Frame:
             payload |= wait.detail
         self.run.note(events.WAIT_OPENED, wait.slot, payload)
 
-    def put_wait(self, key: str, wait: OpenWait) -> None:
-        self.run.waits[key] = wait
-        self.run.edits += 1
-
     def amend_wait(self, wait: OpenWait, **detail: Any) -> OpenWait:
         amended = replace(wait, detail=wait.detail | detail)
-        self.put_wait(wait.slot, amended)
+        self.run.put_wait(wait.slot, amended)
         return amended
-
-    def drop_wait(self, key: str) -> OpenWait | None:
-        wait = self.run.waits.pop(key, None)
-        if wait is not None:
-            self.run.edits += 1
-        return wait
 
     def close_wait(self, key: str, how: str) -> None:
         """End a wait as answered, expired or cancelled."""
-        if wait := self.drop_wait(key):
+        if wait := self.run.drop_wait(key):
             payload = {"wait": self.run.wait_id(wait), "how": how}
             self.run.note(events.WAIT_CLOSED, wait.slot, payload)
 

@@ -145,7 +145,7 @@ def arrive(frame: Frame, given: Fields) -> None:
     for current, new in ((run.board, given["input"] | board), (run.memory, memory)):
         current.clear()
         current.update(new)
-    run.waits = waits
-    run.waits_before = waits.copy()
+    run.replace_waits(waits)
+    run.waits_before = dict(waits)  # Each counts as changed, since its version has.
     run.whole = True
     run.edits += 1

@@ -15,7 +15,7 @@ from blake3 import blake3
 from msgspec import Struct
 
 from bt_decision.core import events
-from bt_decision.core.state import OpenWait, RunState
+from bt_decision.core.state import OpenWait, RunState, cited_snapshots
 from bt_decision.core.values import Fields, encode
 
 FORMAT = 1
@@ -95,6 +95,7 @@ def seal(run: RunState, cause: str, salt: bytes) -> Step:
     if run.whole or (seq and not seq % WHOLE_EVERY and _whole_pays(run, seq)):
         run.trails, run.whole = [events.compact(run.trails)], False
         state, run.last_whole = whole_state(run), seq
+        run.index = None  # Built anew, without the waits that have closed.
     else:
         state = _changes(run)
     state.claims = run.claims
@@ -139,6 +140,14 @@ def whole_state(run: RunState) -> Changes:
     return Changes(run.board, [], run.memory, waits, run.wait_count, run.started, marks, run.erased)
 
 
+def snapshots_of(run: RunState, content: bytes | None = None) -> dict[str, bytes]:
+    """Those that some content cites, by default the run's whole state."""
+    if not run.cites_snapshots:
+        return {}
+    cited = cited_snapshots(encode(whole_state(run)) if content is None else content)
+    return {name: run.snapshot_bytes(name) for name in cited}
+
+
 def load_whole(run: RunState, content: bytes) -> None:
     """The other half of `encode(whole_state(run))`."""
     _apply_changes(run, _read_changes(content))
@@ -152,12 +161,8 @@ def _changes(run: RunState) -> Changes:
         else:
             unset.append(key)
     waits: dict[str, OpenWait | None] = {}
-    before = run.waits_before
-    for key in before:
-        if key not in run.waits:
-            waits[key] = None
-    for key, wait in run.waits.items():
-        if before.get(key) is not wait:
+    for key, earlier in run.waits_before.items():
+        if (wait := run.waits.get(key)) is not earlier:
             waits[key] = wait
     return Changes(board, unset, run.remembered, waits, run.wait_count)
 
@@ -194,15 +199,20 @@ def _apply_changes(run: RunState, state: Changes) -> None:
     run.wait_count = state.wait_count
     if state.started is not None:
         run.started, run.trails = state.started, [state.marks]
-        run.board, run.memory, run.waits = state.board, state.memory, state.waits  # type: ignore[assignment]
+        run.board, run.memory = state.board, state.memory
+        run.replace_waits(state.waits)  # type: ignore[arg-type]
         run.erased |= state.erased
         return
     run.board.update(state.board)
     for key in state.unset:
         run.board.pop(key, None)
-    for current, changes in ((run.memory, state.memory), (run.waits, state.waits)):
-        for key, value in changes.items():
-            if value is None:
-                current.pop(key, None)
-            else:
-                current[key] = value
+    for slot, value in state.memory.items():
+        if value is None:
+            run.forget(slot)
+        else:
+            run.remember(slot, value)
+    for key, wait in state.waits.items():
+        if wait is None:
+            run.drop_wait(key)
+        else:
+            run.put_wait(key, wait)

@@ -1,13 +1,14 @@
 """Everything that a run knows, and what the step under way has changed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from blake3 import blake3
 from msgspec import Struct
 
-from bt_decision.core import events, limits
+from bt_decision.core import events, indexes, limits
+from bt_decision.core.indexes import Awake, WaitIndex, stir
 from bt_decision.core.values import (
     INLINE_BYTES,
     Fields,
@@ -68,7 +69,7 @@ class RunState:
         *("id", "program", "world", "now", "board", "memory", "waits", "trails", "snapshots"),
         *("views", "lacking", "requests", "edits", "writes", "witnessed", "again", "starved"),
         *("ending", "culprit", "whole", "trail", "notes", "written", "remembered", "waits_before"),
-        *("new_snapshots", "claims", "__weakref__"),
+        *("new_snapshots", "claims", "index", "awake", "contents", "__weakref__"),
     )
 
     def __init__(self, run_id: str, program: "Program", world: "World", now: int) -> None:
@@ -87,6 +88,11 @@ class RunState:
 
         # What follows is never saved.
         self.snapshots: dict[str, Frozen] = {}
+        # Every snapshot that it cites and perhaps more, where an engine keeps them between calls.
+        self.contents: dict[str, bytes] | None = None
+        self.index: WaitIndex | None = None
+        # By the slot of each outermost ForEach that is under way.
+        self.awake: dict[str, Awake] = {}
         self.views: dict[str, tuple[Frozen, Any]] = {}
         self.lacking: dict[str, tuple[str, Fields]] = {}
         self.requests: dict[str, Request] = {}
@@ -106,20 +112,30 @@ class RunState:
         for name in _SAVED_SCALARS:
             setattr(other, name, getattr(self, name))
         other.board, other.memory = self.board.copy(), self.memory.copy()
-        other.waits, other.waits_before = self.waits.copy(), self.waits.copy()
-        other.trails = self.trails.copy()
+        other.waits, other.trails = self.waits.copy(), self.trails.copy()
+        other.index, other.awake = self.index and self.index.copy(), self.copy_awake()
+        other.snapshots, other.contents = (
+            self.snapshots,
+            self.contents,
+        )  # Named by their content.
         return other
 
+    def copy_awake(self) -> dict[str, Awake]:
+        return {slot: awake.since(awake.first) for slot, awake in self.awake.items()}
+
     def begin_step(self) -> None:
-        if len(self.waits) > 1:  # In one order, whether or not the run was loaded in between.
+        if len(self.waits) > 1 and not (self.index and self.index.is_in_order):
+            # In one order, whether or not the run was loaded in between.
             numbers = [wait.number for wait in self.waits.values()]
             if numbers != sorted(numbers):
                 self.waits = dict(sorted(self.waits.items(), key=lambda item: item[1].number))
+            self.index = WaitIndex(self.waits) if len(numbers) > indexes.FEW_WAITS else None
         self.trail: list[str] = []
         self.notes: list[Fields] = []
         self.written: dict[str, None] = {}
         self.remembered: Fields = {}
-        self.waits_before = self.waits.copy()
+        # What each key that this step has changed held before it.
+        self.waits_before: dict[str, OpenWait | None] = {}
         if self.new_snapshots or self.claims:
             self.new_snapshots, self.claims = {}, {}
 
@@ -130,19 +146,70 @@ class RunState:
     def remember(self, slot: str, value: Any) -> None:
         self.memory[slot] = self.remembered[slot] = value
         self.edits += 1
+        if self.awake:
+            stir(self.awake, slot)
 
     def forget(self, slot: str) -> None:
         if self.memory.pop(slot, None) is not None:
             self.remembered[slot] = None
             self.edits += 1
+            if self.awake:
+                stir(self.awake, slot)
+
+    def put_wait(self, key: str, wait: OpenWait) -> None:
+        earlier = self.waits.get(key)
+        self.waits_before.setdefault(key, earlier)
+        self.waits[key] = wait
+        self.edits += 1
+        if self.index:
+            self.index.put(key, wait, earlier)
+        if self.awake:
+            stir(self.awake, key)
+
+    def drop_wait(self, key: str) -> OpenWait | None:
+        wait = self.waits.pop(key, None)
+        if wait is not None:
+            self.waits_before.setdefault(key, wait)
+            self.edits += 1
+            if self.index:
+                self.index.pressing.pop(key, None)
+            if self.awake:
+                stir(self.awake, key)
+        return wait
+
+    def replace_waits(self, waits: dict[str, OpenWait]) -> None:
+        """With the rest of the state, so that nothing derived from that still holds."""
+        self.waits, self.index, self.awake = waits, None, {}
+
+    def wait_before(self, key: str) -> OpenWait | None:
+        """As the last step left it."""
+        return self.waits_before.get(key, self.waits.get(key))
+
+    def pressing_waits(self) -> dict[str, OpenWait]:
+        """All but, in a large run, those for people, tasks, timers and events."""
+        return self.index.pressing if self.index else self.waits
+
+    def first_timer(self) -> OpenWait | None:
+        if self.index:
+            return self.index.first_timer(self.waits)
+        first = None
+        for wait in self.waits.values():
+            if wait.wake is None or wait.kind == "poll":
+                continue
+            if first is None or (wait.wake, wait.number) < (first.wake, first.number):
+                first = wait
+        return first
 
     def wait_id(self, wait: OpenWait) -> str:
         return f"{self.id}:{wait.number}"
 
     def find_wait(self, wait_id: str) -> tuple[str, OpenWait] | None:
         """An open wait and its key in `waits`."""
-        for key, wait in self.waits.items():
-            if wait_id == f"{self.id}:{wait.number}":
+        keys: Iterable[str] = self.waits
+        if self.index:
+            keys = [self.index.keys.get(wait_id.rpartition(":")[2], "")]
+        for key in keys:
+            if (wait := self.waits.get(key)) and wait_id == f"{self.id}:{wait.number}":
                 return key, wait
         return None
 
@@ -174,10 +241,12 @@ class RunState:
         if snapshot in self.program.params:
             return self.program.params[snapshot]
         if snapshot not in self.snapshots:
-            self.snapshots[snapshot] = decode(self.read_snapshot(snapshot))
+            self.snapshots[snapshot] = decode(self.snapshot_bytes(snapshot))
         return self.snapshots[snapshot]
 
     def snapshot_bytes(self, snapshot: str) -> bytes:
+        if self.contents and snapshot in self.contents:
+            return self.contents[snapshot]
         if snapshot in self.snapshots:
             return encode(self.snapshots[snapshot])
         return self.read_snapshot(snapshot)

@@ -41,13 +41,8 @@ def proceed(frame: Frame) -> None:
 
 
 def due_timer(run: RunState, now: int) -> OpenWait | None:
-    first = None
-    for wait in run.waits.values():
-        if wait.wake is None or wait.wake > now or wait.kind == "poll":
-            continue
-        if first is None or (wait.wake, wait.number) < (first.wake, first.number):
-            first = wait
-    return first
+    first = run.first_timer()
+    return first if first and first.wake is not None and first.wake <= now else None
 
 
 def cancel(frame: Frame) -> None:
@@ -69,7 +64,7 @@ def stop(run: RunState, slot: str, message: str) -> None:
 def _is_stopped(run: RunState) -> bool:
     if "error" in run.memory:
         return True
-    for wait in run.waits.values():  # noqa: SIM110 (twice as fast, on every step)
+    for wait in run.pressing_waits().values():  # noqa: SIM110 (twice as fast, on every step)
         if wait.kind == "effect":
             return True
     return False
@@ -194,7 +189,7 @@ def _is_starved(run: RunState) -> bool:
 
 def _close_code_waits(frame: Frame, but: str | None = None) -> None:
     """The tick was suspended again further on, so the code that it last stopped for has run."""
-    for key, wait in list(frame.run.waits.items()):
+    for key, wait in list(frame.run.pressing_waits().items()):
         if wait.kind == "code" and key.endswith("?") and wait.slot != but:
             frame.close_wait(key, "answered")
 
@@ -206,14 +201,14 @@ def _hold(frame: Frame, slot: str, kind: str, detail: dict[str, object]) -> None
         frame.close_wait(key, "answered")
         run.wait_count += 1
         wake = run.now if kind == "poll" else None
-        frame.put_wait(key, OpenWait(run.wait_count, kind, slot, run.now, detail, wake=wake))
+        run.put_wait(key, OpenWait(run.wait_count, kind, slot, run.now, detail, wake=wake))
         frame.announce_wait(run.waits[key])
 
 
 def _update_waits(frame: Frame) -> None:
     """Waits for facts are whatever the last whole tick lacked. Their keys end in `?`."""
     run = frame.run
-    for key, wait in list(run.waits.items()):
+    for key, wait in list(run.pressing_waits().items()):
         if key.endswith("?") and wait.slot not in run.lacking:
             cancelled = f"{events.NODE_CANCELLED}{wait.slot} " in "".join(run.trail)
             frame.close_wait(key, "cancelled" if cancelled else "answered")
@@ -248,7 +243,7 @@ def _conclude(run: RunState, stopped: bool) -> None:
         run.status = "error"
         return
     acting = False
-    for key, wait in run.waits.items():
+    for key, wait in run.pressing_waits().items():
         acting = acting or (wait.kind == "action" and key == wait.slot)
     if run.memory.get("phase") == DONE and not acting:
         failed = "failed" in run.memory
@@ -264,7 +259,7 @@ def _conclude(run: RunState, stopped: bool) -> None:
 
 
 def describe_error(run: RunState) -> str | None:
-    for wait in run.waits.values():
+    for wait in run.pressing_waits().values():
         if wait.kind == "effect":
             title = run.program.at(wait.slot).title
             return f"{title}: it was cut off part-way, so its effect is unknown"

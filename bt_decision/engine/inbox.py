@@ -83,11 +83,11 @@ class Inbox(Store):
                 continue
             if run is None or run.id != row.run_id:
                 run = self._runner.load(row.run_id)
-                by_number = {wait.number: wait for wait in run.waits.values()}
-            wait = by_number.get(row.number)  # It may have closed since its row was read.
-            if wait and not (
-                by and wait.kind == "human" and assignment.refusal(wait.detail, by, roles)
-            ):
+            found = run.find_wait(f"{run.id}:{row.number}")
+            if found is None:  # It has closed since its row was read.
+                continue
+            wait = found[1]
+            if not (by and wait.kind == "human" and assignment.refusal(wait.detail, by, roles)):
                 yield public_wait(run, wait)
 
     def claim(self, wait_id: str, by: str, roles: Sequence[str] = ()) -> Run:
@@ -100,10 +100,11 @@ class Inbox(Store):
         for run_id, number in offered(self._runner, f"queue:{identifier(queue, 'A queue')}"):
             wait_id = f"{run_id}:{number}"
             try:
-                run = self.claim(wait_id, by)
+                run = self.claim(wait_id, by).state
             except (Conflict, WaitClosed):
                 continue
-            return next(wait for wait in run.waits if wait.id == wait_id)
+            if found := run.find_wait(wait_id):
+                return public_wait(run, found[1])
         return None
 
     def renew(self, wait_id: str, by: str) -> None:

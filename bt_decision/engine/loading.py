@@ -6,6 +6,7 @@ from threading import Lock
 from msgspec import DecodeError
 
 from bt_decision.core import record
+from bt_decision.core.indexes import Awake
 from bt_decision.core.record import Step
 from bt_decision.core.state import FINISHED, RunState
 from bt_decision.engine.catalog import Catalog
@@ -15,7 +16,16 @@ from bt_decision.journal import Journal
 
 # A run is large once it takes this many steps, or this many bytes of them, to restore it.
 _LARGE_STEPS, _LARGE_BYTES = 16, 16_384
-_MOST_KEPT = 8
+_MOST_KEPT, _MOST_SNAPSHOT_BYTES = 8, 32 << 20
+
+
+class _Kept:
+    def __init__(self) -> None:
+        # Taken out while it is changed, so that an error leaves none half restored.
+        self.run: RunState | None = None
+        self.turn = Lock()
+        # A later step's hash, and what was known of the run's items once that was taken.
+        self.awake_after: tuple[bytes, dict[str, Awake]] = b"", {}
 
 
 class Loader:
@@ -23,25 +33,24 @@ class Loader:
         self, journal: Journal, catalog: Catalog, new_run: Callable[[Flow, str, int], RunState]
     ) -> None:
         self._journal, self._catalog, self._new_run = journal, catalog, new_run
-        self._kept: dict[str, RunState] = {}
+        self._kept: dict[str, _Kept] = {}
         self._lock = Lock()
 
     def load(self, run_id: str) -> RunState | None:
-        run = self._caught_up(run_id) if self._kept else None
-        if run is None:
-            if not (steps := self._journal.recent_steps(run_id)):
-                return None
-            run = self.restore(steps)
-            if len(steps) < _LARGE_STEPS and len(steps[0].payload or b"") < _LARGE_BYTES:
-                return run
-        if run.status in FINISHED:  # It may be erased, and should not linger here.
-            return run
-        copy = run.copy()
-        with self._lock:
-            self._kept[run_id] = run
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
-        return copy
+        if kept := self._kept.get(run_id):
+            with kept.turn:
+                if run := self._caught_up(kept):
+                    return self._keep(kept, run)
+        if not (steps := self._journal.recent_steps(run_id)):
+            return None
+        run = self.restore(steps)
+        is_large = len(steps) >= _LARGE_STEPS or len(steps[0].payload or b"") >= _LARGE_BYTES
+        return self._keep(_Kept(), run) if is_large else run
+
+    def note_step(self, run: RunState) -> None:
+        """A step's record does not say which items it found at rest, so that is handed on."""
+        if kept := self._kept.get(run.id):
+            kept.awake_after = run.hash, run.copy_awake()
 
     def restore(self, steps: Sequence[Step], run: RunState | None = None) -> RunState:
         """From steps that include a whole state, or that follow on from `run`."""
@@ -55,17 +64,39 @@ class Loader:
             raise StoreError(f'Run "{last.run_id}" cannot be read. Run `btd verify`.') from None
         return run
 
-    def _caught_up(self, run_id: str) -> RunState | None:
-        with self._lock:
-            run = self._kept.pop(run_id, None)
+    def _caught_up(self, kept: _Kept) -> RunState | None:
+        run, kept.run = kept.run, None
         if run is None:
             return None
-        steps = self._journal.steps(run_id, since=run.seq)
+        steps = self._journal.steps(run.id, since=run.seq)
         # It may have been erased since, or the store restored from a backup.
         if not steps or steps[0].hash != run.hash or steps[0].payload is None:
             return None
-        if len(steps) > 1:
-            return self.restore(steps[1:], run)
         # The engine may have been given the flow's code since.
         run.program = self._catalog.version(run.program.version).program
+        after, awake = kept.awake_after
+        for step in steps[1:]:
+            self.restore([step], run)
+            if step.hash == after:
+                run.awake = awake
+            if run.last_whole == step.seq:  # Now and then, let go of those no longer cited.
+                run.contents = None
+            elif run.contents is not None:
+                run.contents |= record.snapshots_of(run, step.payload or b"")
         return run
+
+    def _keep(self, kept: _Kept, run: RunState) -> RunState:
+        """Returns a state that the caller may change."""
+        if run.status in FINISHED:  # It may be erased, and should not linger here.
+            return run
+        if run.contents is None:
+            run.contents, run.snapshots = record.snapshots_of(run), {}
+        if sum(map(len, [*run.contents.values()])) > _MOST_SNAPSHOT_BYTES:
+            return run
+        copy, kept.run = run.copy(), run
+        with self._lock:
+            self._kept.pop(copy.id, None)
+            self._kept[copy.id] = kept
+            if len(self._kept) > _MOST_KEPT:
+                del self._kept[next(iter(self._kept))]
+        return copy

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from bt_decision.core.state import OpenWait, RunState
@@ -83,8 +83,11 @@ class Operations(Store):
 def _work(runner: Runner) -> Iterator[tuple[str, WaitKey | None]]:
     journal, now = runner.journal, runner.now()
     yield from ((key[0], key) for key in journal.lapsed_leases(now))
-    yield from ((run_id, None) for run_id, _ in journal.reserving(journal.due_waits(now)))
-    yield from ((run_id, None) for run_id, _ in servable(runner, "code:"))
+    ticked: set[str] = set()  # One tick deals with all the waits of a run.
+    for run_id, _ in chain(journal.reserving(journal.due_waits(now)), servable(runner, "code:")):
+        if run_id not in ticked:
+            ticked.add(run_id)
+            yield run_id, None
 
 
 def servable(runner: Runner, prefix: str) -> Iterator[WaitKey]:

@@ -101,6 +101,8 @@ class Runner:
         commit = self.new_commit(flow)
         commit.add(run, cause, was_error)
         self.commit(commit)
+        if run.awake:
+            self.loader.note_step(run)
         return [wait for _, wait in commit.announced] if commit.announced else []
 
     def apply(self, run_id: str, prepare: Prepare, run: RunState | None = None) -> RunState:

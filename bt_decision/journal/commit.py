@@ -44,7 +44,7 @@ class Commit:
     def add(self, run: RunState, cause: str, was_error: bool = False) -> None:
         """Seal the step that the run has just taken."""
         run_id = run.id
-        if run.waits or run.waits_before:
+        if run.waits_before:
             # A migration changes the version in every row, and may have renumbered the slots.
             self._index_waits(run, cause == "arrive")
         if was_error:
@@ -61,20 +61,21 @@ class Commit:
             for snapshot in cited_snapshots(step.payload or b"") & snapshots.keys():
                 self.snapshots[snapshot] = snapshots[snapshot]
                 self.citations.append((snapshot, run_id))
+                if run.contents is not None:
+                    run.contents[snapshot] = snapshots[snapshot]
 
     def _index_waits(self, run: RunState, moved: bool) -> None:
-        before, waits, run_id = run.waits_before, run.waits, run.id
-        for key, wait in before.items():
-            current = waits.get(key)
-            if current is not wait or moved:
-                if wait.kind != "action":
-                    self._close((run_id, wait.number))
-                if wait.leased and not (current and _same_lease(wait, current)):
-                    self.released.append((run_id, wait.number))
-        count = len(self.announced)
-        for key, wait in waits.items():
-            earlier = before.get(key)
-            if earlier is not wait or moved:
+        run_id, count = run.id, len(self.announced)
+        for key, earlier in run.waits_before.items():
+            wait = run.waits.get(key)
+            if wait is earlier and not moved:
+                continue
+            if earlier:
+                if earlier.kind != "action":
+                    self._close((run_id, earlier.number))
+                if earlier.leased and not (wait and _same_lease(earlier, wait)):
+                    self.released.append((run_id, earlier.number))
+            if wait:
                 if wait.leased and not (earlier and _same_lease(wait, earlier)):
                     self.leased.append((run_id, wait.number))
                 if wait.kind == "action":

@@ -155,7 +155,7 @@ class Timed(Model):
         # Attempts are not counted. Any of them may be the last.
         if isinstance(node, Retry) and run.memory.pop(node.slot, None):
             if run.pick((True, False)):
-                frame.drop_wait(node.slot)
+                frame.run.drop_wait(node.slot)
                 run.tell(node, "has no attempt left")
                 raise Fault("")
             run.tell(node, "will try again")

@@ -81,10 +81,8 @@ class VirtualRun:
         heappush(self.agenda, (at, rank, self._planned, wait, act))
 
     def open_wait(self, number: int) -> OpenWait | None:
-        for wait in self.run.waits.values():
-            if wait.number == number:
-                return wait
-        return None
+        found = self.run.find_wait(f"{self.run.id}:{number}")
+        return found[1] if found else None
 
     def take(self, cause: str, given: Fields) -> bool:
         """One step, now. False if it changed nothing."""
@@ -94,7 +92,7 @@ class VirtualRun:
         if not step(run, cause, given, self.now):
             run.now = last
             return False
-        trail, before, waits = "".join(run.trail), run.waits_before, run.waits
+        trail = "".join(run.trail)
         self.trails.append(trail)
         self.observe(trail)
         self._idle, self._swept = 0, self.now
@@ -103,10 +101,13 @@ class VirtualRun:
                 self.claims.pop(claim, None)
             else:
                 self.claims[claim] = holder
-        for key, wait in before.items():
-            if key not in waits or waits[key].number != wait.number:
-                self.note_closed(run.program.at(wait.slot), wait)
-        changed = [wait for key, wait in waits.items() if before.get(key) is not wait]
+        changed = []
+        for key, earlier in run.waits_before.items():
+            wait = run.waits.get(key)
+            if earlier and not (wait and wait.number == earlier.number):
+                self.note_closed(run.program.at(earlier.slot), earlier)
+            if wait and wait is not earlier:
+                changed.append(wait)
         if self.commit is None:
             run.trails.append(trail)
             run.begin_step()
