@@ -29,8 +29,8 @@ MAX_ENTRIES = 20_000
 _WIDEST_SHARED = 32
 _CANCELLED = "-"
 
-_STATUSES = {SUCCESS: Status.SUCCESS, FAILURE: Status.FAILURE, RUNNING: Status.RUNNING}
-_REPLIES = {status: reply for reply, status in _STATUSES.items()}
+_STATUSES: dict[str, Status] = {SUCCESS: Status.SUCCESS, FAILURE: Status.FAILURE, RUNNING: Status.RUNNING}
+_REPLIES = {status: Reply(reply) for reply, status in _STATUSES.items()}
 _CODES = {
     Status.SUCCESS: events.NODE_SUCCEEDED,
     Status.FAILURE: events.NODE_FAILED,
@@ -100,11 +100,11 @@ class ControlGraph:
         live = self._live = self._live or _LiveTree(self.root)
         # One tick that misses several times goes on from where it last left the tree.
         following, live.following = live.following, None
-        if following is not replies:
+        if following is not replies and (following != [] or live.saved != saved):
             control, _, earlier = saved.partition("|")
             live.start(control)
             live.feed(earlier)
-            live.fed = 0
+            live.fed, live.saved = 0, saved
         live.feed(replies[live.fed :])
         live.following, live.fed = replies, len(replies)
         return live
@@ -166,7 +166,7 @@ class _LiveTree:
         self.stops: list[tuple[str, Node]] = []
         self.asked: Node | None = None
         self.following: list[str] | None = None
-        self.fed = 0
+        self.fed, self.saved = 0, ""
 
     def _build(self, node: Node) -> Behaviour:
         if node.is_stock:
@@ -186,7 +186,7 @@ class _LiveTree:
             behaviour = self.behaviours[number]
             self.touched.append(behaviour)
             if not token.isdigit():
-                behaviour.status = _STATUSES[Reply(token[-1])]
+                behaviour.status = _STATUSES[token[-1]]
                 continue
             behaviour.status = Status.RUNNING
             self.running.add(number)
@@ -198,7 +198,7 @@ class _LiveTree:
     def feed(self, replies: Sequence[str]) -> None:
         for reply in replies:
             if reply != _CANCELLED:
-                self._probe.reply = _STATUSES[Reply(reply)]
+                self._probe.reply = _STATUSES[reply]
                 self._advance()
 
     def _advance(self) -> None:
