@@ -19,7 +19,7 @@ from py_trees.common import Status
 from py_trees.composites import Composite, Parallel
 
 from bt_decision.core import events, outcome
-from bt_decision.core.node import FAILURE, RUNNING, SUCCESS, Node, Reply
+from bt_decision.core.node import RUNNING, Node, Reply
 
 if TYPE_CHECKING:
     from bt_decision.core.frame import Frame
@@ -29,7 +29,7 @@ MAX_ENTRIES = 20_000
 _WIDEST_SHARED = 32
 _CANCELLED = "-"
 
-_STATUSES: dict[str, Status] = {SUCCESS: Status.SUCCESS, FAILURE: Status.FAILURE, RUNNING: Status.RUNNING}
+_STATUSES: dict[str, Status] = {reply: Status[reply.name] for reply in Reply}
 _REPLIES = {status: Reply(reply) for reply, status in _STATUSES.items()}
 _CODES = {
     Status.SUCCESS: events.NODE_SUCCEEDED,
@@ -98,7 +98,7 @@ class ControlGraph:
 
     def _drive(self, saved: str, replies: list[str]) -> "_LiveTree":
         live = self._live = self._live or _LiveTree(self.root)
-        # One tick that misses several times goes on from where it last left the tree.
+        # A tick goes on from where `begin`, or its own last miss, left the tree.
         following, live.following = live.following, None
         if following is not replies and (following != [] or live.saved != saved):
             control, _, earlier = saved.partition("|")

@@ -14,6 +14,7 @@ from tests.random_flows import ROLES, build, sources
 from tests.support import Clock
 
 
+@mock.patch("bt_decision.nodes.for_each._ACTIONS_AT_ONCE", 2)
 def play(flow, seed):
     pick, clock = random.Random(seed).choice, Clock()
     with Engine(":memory:", clock=clock) as engine:

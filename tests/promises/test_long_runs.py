@@ -1,10 +1,24 @@
 """An engine keeps the state of a long run between calls. The store must have the last word."""
 
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
 import pytest
+from pydantic import BaseModel
 
 from bt_decision import Flow
-from bt_decision.nodes import Action, SignOff
-from tests.promises.kit import approve, flow_of, wait_of
+from bt_decision.nodes import (
+    Action,
+    AsyncAction,
+    ForEach,
+    Retry,
+    SignOff,
+    Sleep,
+    parallel,
+    sequence,
+)
+from tests.promises.kit import approve, events_of, flow_of, wait_of
+from tests.random_flows import Case, Countdown
 
 GATES = 24
 
@@ -56,3 +70,57 @@ def test_it_takes_up_code_that_the_engine_is_given_later(engine, log):
     engine.get(run.id)
     engine.migrate(flow, [])
     assert (approve(engine, run).status, log) == ("completed", ["pay"])
+
+
+class Batch(BaseModel):
+    lines: list[str]
+
+
+LINES = [f"line {n} " * 40 for n in range(40)]
+
+
+def fan_out(child, **options):
+    return flow_of(ForEach("each", "lines", child, **options), input=Batch)
+
+
+def test_its_large_values_outlive_the_engine(open_engine):
+    engine, other = open_engine(), open_engine()
+    run = engine.start(fan_out(AsyncAction("read", "clerks"), collect="read"), {"lines": LINES})
+    texts = [f"{n}" * 5_000 for n in range(len(LINES))]
+    for n, wait in enumerate(run.waits[:-1]):
+        run = (engine if n % 3 else other).complete(wait.id, texts[n])
+    last = engine.complete(wait_of(run).id, texts[-1])
+    engine.close()
+    other.close()
+    assert run.blackboard["lines"] == LINES and last.blackboard["each"] == texts
+
+
+def test_threads_finish_its_tasks_in_any_order(engine):
+    task = Retry("again", AsyncAction("read", "clerks", timeout="1h"))
+    run = engine.start(fan_out(task, collect="read"), {"lines": LINES})
+    waits = Random(1).sample(run.waits, len(LINES))
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(lambda wait: engine.complete(wait.id, wait.item[0]), waits))
+    assert engine.get(run.id).blackboard["each"] == list(range(len(LINES)))
+    assert engine.verify(replay=True).ok
+
+
+def test_its_timers_fire_in_order_of_time(engine, clock):
+    child = sequence("item", AsyncAction("read", "clerks"), Sleep("rest", "1h"))
+    run = engine.start(fan_out(child), {"lines": LINES})
+    order = Random(1).sample(run.waits, len(LINES))
+    for wait in order:
+        clock.advance(seconds=1)
+        engine.complete(wait.id)
+    clock.advance(hours=2)
+    engine.sweep()
+    woken = events_of(engine, run, "node.succeeded", "rest")
+    assert [event.item for event in woken] == [wait.item for wait in order]
+
+
+def test_a_sweep_ticks_a_run_once_however_many_of_its_waits_are_due(engine, clock):
+    leaves = (Countdown(f"leaf {n}", 9) for n in range(3))
+    run = engine.start(flow_of(parallel("all", *leaves), input=Case), {"a": 1})
+    clock.advance(hours=1)
+    engine.sweep()
+    assert len(events_of(engine, run, "leaf.ticked", "leaf 0")) == 2

@@ -14,6 +14,7 @@ from bt_decision.core.node import Node
 from bt_decision.core.program import Program
 from bt_decision.core.record import Head, Step, read_head, read_payload, restore
 from bt_decision.core.state import FINISHED, OpenWait, RunState
+from bt_decision.core.ticking import due_timer
 from bt_decision.core.values import Fields
 from bt_decision.flow import Flow
 from bt_decision.journal import Journal
@@ -106,7 +107,8 @@ class RecordedRun(VirtualRun):
         self.results = [note for note in self.notes if note.code in _RESULTS]
 
     def _note_swept(self, now: int) -> None:
-        for wait in self.run.waits.values():
+        waits = self.run.waits if due_timer(self.run, now) else self.run.pressing_waits()
+        for wait in waits.values():
             if wait.wake is not None and wait.wake <= now:
                 self.swept.add(wait.wake)
 
@@ -114,9 +116,12 @@ class RecordedRun(VirtualRun):
         run = self.run
         self.now = max(self.now, head.at)
         self._note_swept(head.at)
-        before = list(run.waits.values())
+        payload = read_payload(step.payload or b"")
+        payloads, changed = payload.events, payload.state.waits
+        keys = changed if payload.state.started is None else run.waits
+        before = [run.waits[key] for key in keys if key in run.waits]
         restore(run, [step])
-        payloads = read_payload(step.payload or b"").events
+        after = sorted(filter(None, changed.values()), key=attrgetter("number"))
         # A migration's steps number the nodes in two ways, and ask nothing of the outside.
         if head.cause != "leave":
             self.notes += notes_of(run.program, head.trail, payloads, head.seq)
@@ -129,19 +134,20 @@ class RecordedRun(VirtualRun):
             self.causes.append(cause)
         elif head.cause in _TO_WAIT:
             self.asked[int(cause.given["wait"].rpartition(":")[2])].replies.append(cause)
-        still = {wait.number for wait in run.waits.values()}
+        still = {wait.number for wait in after}
         for wait in before:
             if wait.number not in still:
                 asked = self.asked[wait.number]
                 asked.closed = self.now
                 self.note_closed(asked.node, wait)
-        for wait in run.waits.values():
+        for wait in after:
             if wait.number not in self.asked:
                 frame, node = Frame(run).locate(wait.slot)
                 board = frame.board.copy() if wait.kind == "human" else {}
                 self.asked[wait.number] = Asked(
                     node, frame.scope, wait, head.seq, run.outcome, board
                 )
+        for wait in run.pressing_waits().values():
             if wait.kind == "code":
                 self.lacked.add((head.seq, run.program.at(wait.slot), wait.detail["role"]))
 

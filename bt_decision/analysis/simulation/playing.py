@@ -103,6 +103,8 @@ class ModelRun(VirtualRun):
         self.stage, self.subject, self.sweep = stage, stage.subject(case_id, label), stage.sweep
         self._turns: dict[str, int] = {}
         self._asked: dict[int, int] = {}
+        # Some may have closed or changed since.
+        self._unmodelled: list[OpenWait] = []
 
     def decide(self, fields: Fields) -> Ending:
         self.take("start", {"input": fields})
@@ -145,12 +147,15 @@ class ModelRun(VirtualRun):
         return responder.draw(frame, self.subject, turn)
 
     def notice(self, wait: OpenWait) -> None:
-        if wait.kind in ("timer", "poll", "code", "effect"):
+        if wait.kind in ("timer", "poll"):
+            return
+        if wait.kind == "code" or not (wait.kind == "action" or self._responder(wait)):
+            self._unmodelled.append(wait)
+            return
+        if wait.kind == "effect":
             return
         responder = None if is_notice(wait) else self._responder(wait)
         rank = ACTION_RANK if wait.kind == "action" else OUTSIDE_RANK
-        if responder is None and wait.kind != "action":
-            return
         asked, wanted = self._asked.get(wait.number, 0), self._wanted(wait)
         self._asked[wait.number] = max(asked, wanted)
         for _ in range(asked, wanted):
@@ -164,11 +169,10 @@ class ModelRun(VirtualRun):
         """To let time pass over a wait with no model would be to guess that nobody answers it."""
         if instant <= self.now or self.stage.assume_silence:
             return True
-        return all(
-            wait.kind in ("timer", "poll", "action")
-            or (wait.kind != "code" and self._responder(wait))
-            for wait in self.run.waits.values()
-        )
+        unmodelled = self._unmodelled
+        while unmodelled and self.open_wait(unmodelled[-1].number) is not unmodelled[-1]:
+            unmodelled.pop()
+        return not unmodelled
 
     def _responder(self, wait: OpenWait) -> Responder | None:
         responder = self.stage.responders.get(self.run.program.at(wait.slot))

@@ -9,6 +9,7 @@ being asked.
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
+from heapq import heappop, heappush
 from typing import Any
 
 from bt_decision.analysis.simulation.history import Asked, Cause, Note, RecordedRun, notes_of
@@ -56,7 +57,9 @@ class Rerun(ModelRun):
         # An unfinished run's clock stops at the present, unless a model takes it further.
         self._stops = not history.is_over
         self.matches: dict[int, Asked | None] = {}
+        # By wait, the instant past which the record says nothing; and the same as a heap.
         self._limits: dict[int, int] = {}
+        self._soonest: list[tuple[int, int]] = []
         self._used: set[int] = set()
         self._steps: list[tuple[str, list[Fields]]] = []
         self._results: dict[tuple[Node | None, str], list[Note]] = {}
@@ -216,9 +219,13 @@ class Rerun(ModelRun):
         elif wait.kind == "fact" or wait.detail.get("event") in _events_of(
             self.history.run.program
         ):
-            self._limits[wait.number] = self.history.known_until
+            self._limit(wait, self.history.known_until)
         elif wait.kind != "code" or not any(seq == self.rank for seq, _, _ in self.history.lacked):
-            self._limits[wait.number] = wait.opened
+            self._limit(wait, wait.opened)
+
+    def _limit(self, wait: OpenWait, instant: int) -> None:
+        self._limits[wait.number] = instant
+        heappush(self._soonest, (instant, wait.number))
 
     def _counterpart(self, wait: OpenWait) -> Asked | None:
         if wait.kind != "human" and "args" not in wait.detail:
@@ -259,7 +266,7 @@ class Rerun(ModelRun):
         if asked.wait.due is not None:  # Nobody could answer later, whenever the sweep came.
             end = min(end, asked.wait.due) if wait.due != asked.wait.due + shift else end
         if not is_notice(wait):
-            self._limits[wait.number] = end + shift
+            self._limit(wait, end + shift)
         for reply in asked.replies:
             self.plan(reply.at + shift, reply.seq, wait.number, partial(self._reply, wait, reply))
 
@@ -277,9 +284,12 @@ class Rerun(ModelRun):
         return None if self._stops or any(plan[-1] is None for plan in self.agenda) else wait.wake
 
     def may_reach(self, instant: int) -> bool:
-        limits = [self._limits.get(wait.number, instant) for wait in self.run.waits.values()]
-        limits.append(self.history.known_until if self._stops else instant)
-        return self.obstacle is None and instant <= min(limits)
+        while self._soonest and self._soonest[0][0] < instant:
+            limit, number = self._soonest[0]
+            if self._limits[number] == limit and self.open_wait(number):
+                return False
+            heappop(self._soonest)
+        return self.obstacle is None and not (self._stops and instant > self.history.known_until)
 
 
 def _is_same_function(old: Node, call: Call) -> bool:

@@ -134,7 +134,12 @@ class VirtualRun:
         return None if self._swept + pause > self.run.started + LONGEST else self._swept + pause
 
     def next_wake(self) -> int | None:
-        wakes = [self.wake_of(wait) for wait in self.run.waits.values() if wait.wake is not None]
+        run, first = self.run, self.run.first_timer()
+        if first is None or self.wake_of(first) is not None:  # Then no later timer matters.
+            waits = [first, *run.pressing_waits().values()]
+        else:
+            waits = [*run.waits.values()]
+        wakes = [self.wake_of(wait) for wait in waits if wait and wait.wake is not None]
         return min((wake for wake in wakes if wake is not None), default=None)
 
     def may_reach(self, instant: int) -> bool:
