@@ -4,6 +4,7 @@ import random
 from contextlib import contextmanager, suppress
 from unittest import mock
 
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
@@ -13,17 +14,24 @@ from bt_decision.errors import BTError, FlowError
 from tests.random_flows import ROLES, build, sources
 from tests.support import Clock
 
+FACTS = ({"a": 0}, {"a": 3, "b": 2}, {"b": 2}, {"flag": True}, {"lines": [3, 0]})
+RARELY = (True, False, False, False)
+
 
 @mock.patch("bt_decision.nodes.for_each._ACTIONS_AT_ONCE", 2)
 def play(flow, seed):
     pick, clock = random.Random(seed).choice, Clock()
     with Engine(":memory:", clock=clock) as engine:
-        run = engine.start(flow, {"a": pick((1, 3)), "b": pick((None, 3)), "lines": [0, 2, 3]}, "A")
-        for turn in range(16):
+        run = engine.start(flow, {"a": pick((1, 3)), "lines": [0, 2, 3, 0, 1]}, "A")
+        for turn in range(24):
             with suppress(BTError):
                 match pick([*run.waits, *run.waits, None]):
                     case None:
-                        engine.provide("A", {"a": pick((0, 1, 3)), "b": 2})
+                        engine.provide("A", pick(FACTS))
+                    case wait if wait.kind == "fact":
+                        engine.provide("A", {"b": 2})
+                    case wait if wait.kind == "task" and not wait.claimed_by and pick(RARELY):
+                        engine.claim(wait.id, "a worker")
                     case wait if wait.kind == "human":
                         option = pick((wait.options[0],) * 3 + wait.options)
                         engine.answer(wait.id, option, f"person {turn}", ROLES)
@@ -55,22 +63,45 @@ def for_each_line(source):
     return each.replace("), input=Case", ")), input=Case", 1)
 
 
-def in_a_loop(source):
-    looped = for_each_line(source).replace("ForEach('each', ", "Retry('again', ForEach('each', ", 1)
-    return looped.replace("), input=Case", ")), input=Case", 1)
-
-
-RESTING = sources(depth=3, without=("WaitEvent", "Countdown", "Aggregate", "Constant", "Parallel"))
-
-
-@settings(max_examples=100)
-@given(sources() | RESTING.map(for_each_line) | RESTING.map(in_a_loop), st.integers(0, 99))
-def test_random_flows_leave_the_records_that_looking_at_everything_leaves(source, seed):
-    try:
-        flow = build(source)
-    except FlowError:
-        assume(False)
+def require_same_records(source, seed):
     with every_run_large(seed):
-        indexed = play(flow, seed)
+        indexed = play(build(source), seed)
     with mock.patch("bt_decision.nodes.for_each._minds_only_itself", return_value=False):
         assert indexed == play(build(source), seed)
+
+
+@settings(max_examples=60)
+@given(sources() | sources(depth=2).map(for_each_line), st.integers(0, 99))
+def test_random_flows_leave_the_records_that_looking_at_everything_leaves(source, seed):
+    try:
+        build(source)
+    except FlowError:
+        assume(False)
+    require_same_records(source, seed)
+
+
+def each(child, name="each"):
+    return f"ForEach('{name}', 'lines', {child}, item='{name}_item')"
+
+
+TASK, LATER = "AsyncAction('task', 'couriers')", "AsyncAction('later', 'couriers')"
+SURE_TASK = f"Retry('again', {TASK}, 9, '1h')"
+UNLESS_ZERO = f"selector('either', Condition('zero', 'each_item == 0'), {SURE_TASK})"
+WAYS_TO_WAKE = {
+    "a timer": each(f"Deadline('limit', '2h', {SURE_TASK}, Sleep('rest', '1h'))"),
+    "a fact": each(f"parallel('both', {SURE_TASK}, Condition('known', 'b > 1'))"),
+    "a retry of its fault": each(f"sequence('then', {SURE_TASK}, Signal('down', broken))"),
+    "a turn to act": each(each("Action('act', act)", "inner")),
+    "a new round": f"Repeat('rounds', {each(UNLESS_ZERO)}, 3)",
+    "a new list": each(f"parallel('both', {SURE_TASK}, Sleep('rest', '4h'))"),
+    "a race": each(f"First('race', {SURE_TASK}, SignOff('sign', quorum=2))"),
+    "another branch": f"parallel('both', {LATER}, "
+    + each(f"sequence('while', Condition('open', 'later is None'), {SURE_TASK}, memory=False)")
+    + ")",
+}
+
+
+@pytest.mark.parametrize("root", WAYS_TO_WAKE.values(), ids=WAYS_TO_WAKE)
+def test_an_item_at_rest_is_woken_by(root):
+    for seed in range(12):
+        require_same_records(f"Flow('lines', {root}, input=Case)", seed)
