@@ -14,6 +14,7 @@ from blake3 import blake3
 
 from bt_decision.cases.fields import fold
 from bt_decision.cases.notation import (
+    IN_JSON,
     MONTHS,
     PLAIN_DATE,
     PLAIN_FRACTION,
@@ -78,7 +79,7 @@ def labelled(name: str, cell: Cell, conventions: Conventions) -> str:
     """A cell's part of the text that is hashed. A blank adds nothing, as a missing column would."""
     if isinstance(cell, str) and cell.lstrip()[:1] in ("{", "["):
         try:
-            return "".join(_leaves(name, from_json(cell), conventions._replace(decimal=".")))
+            return "".join(_leaves(name, from_json(cell), IN_JSON))
         except (ValueError, RecursionError):
             pass  # ordinary text that starts with a bracket
     form = normal_form(cell, conventions)

@@ -28,6 +28,9 @@ class Conventions(NamedTuple):
     short_years: Collection[str] = ()  # the orders in which a year may have two digits
 
 
+IN_JSON = Conventions(".", ORDERS)
+
+
 def tidy(cell: Cell) -> str:
     """A cell's text, without what saving and pasting add."""
     if not isinstance(cell, str):

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -102,6 +102,10 @@ class Survey:
             marks = marks or ("." if self._point_goes_without_saying(at, target) else ".,")
             if len(marks) > 1:
                 self._refuse_doubt(at, self._numbers[at], number_readings, "--decimal")
+        if in_ids and not decimal:
+            self._refuse_dissent(at, self._numbers, marks or ".", number_readings, "--decimal")
+        if in_ids and not order:
+            self._refuse_dissent(at, self._dates, orders, likely_date_readings, "--date-order")
         if len(orders) > 1 and (kind == "date" or in_ids):
             self._refuse_doubt(at, self._dates[at], likely_date_readings, "--date-order")
         return Conventions(marks or ".", orders, short_years=[order] if order else ())
@@ -122,6 +126,19 @@ class Survey:
 
         # A code such as 4.2 in some other column is good enough for an id, but not for a value.
         return voted(alike) or (voted(list(evidence)) if own.doubt and at not in alike else [])
+
+    def _refuse_dissent(
+        self,
+        at: int,
+        evidence: defaultdict[int, _Evidence],
+        settled: Collection[str],
+        read: Callable[[str], Readings],
+        option: str,
+    ) -> None:
+        """Where other columns disagree, an id would depend on which of them the model reads."""
+        shown = {name for other in evidence.values() for name in other.votes}
+        if shown and not evidence[at].votes and len(shown.union(settled)) > 1:
+            self._refuse_doubt(at, evidence[at], read, option)
 
     def _point_goes_without_saying(self, at: int, target: Field | None) -> bool:
         doubt = self._numbers[at].doubt

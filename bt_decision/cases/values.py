@@ -8,6 +8,7 @@ from typing import Any
 from bt_decision.cases.fields import Field, Kind, near_miss
 from bt_decision.cases.ids import normal_form
 from bt_decision.cases.notation import (
+    IN_JSON,
     ORDERS,
     PLAIN_DATE,
     PLAIN_FRACTION,
@@ -23,7 +24,6 @@ from bt_decision.cases.table import MAX_CELL, Cell, from_json, quoted, to_cell
 
 _SHEET_ERROR = re.compile(r"#(?:N/A|(?:DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC)!|NAME\?|#{3,})")
 _UNPAIRED = re.compile("[\ud800-\udfff]")
-_IN_JSON = Conventions(".", ORDERS)
 # Short, in ASCII, unpadded, and neither a spreadsheet error nor a guarded formula.
 PLAIN_TEXT = r"(?![ #'])[ -~]{1,1000}+(?<! )"
 
@@ -52,7 +52,7 @@ def read_value(cell: Cell, field: Field, conventions: Conventions) -> Any:
     if not text:
         return None
     if field.kind == "number":
-        return _number(text, conventions if isinstance(cell, str) else _IN_JSON)
+        return _number(text, conventions if isinstance(cell, str) else IN_JSON)
     if field.kind == "date":
         return _date(text, conventions)
     if field.kind == "bool":
@@ -122,7 +122,7 @@ def _date(text: str, conventions: Conventions) -> str:
     return text
 
 
-def loosely(text: str, conventions: Conventions = _IN_JSON) -> str:
+def loosely(text: str, conventions: Conventions = IN_JSON) -> str:
     """One spelling for a value in any notation, width and letter case."""
     return normal_form(to_ascii(text), conventions).casefold()
 

@@ -120,6 +120,33 @@ def test_an_id_never_rests_on_a_guessed_date_order(read):
     assert ids(read(early, Loan, date_order="dmy")) == ids(read(early + "2,13/02/2026", Loan))[:1]
 
 
+@pytest.mark.parametrize(
+    ("text", "kind", "option"),
+    [
+        ("x;y;code\n1.250;2,5;4.2\n", float, {"decimal": ","}),
+        ("x;y;code\n01/02/2026;13/02/2026;02/13/2026\n", date, {"date_order": "dmy"}),
+    ],
+)
+def test_an_id_never_rests_on_which_columns_the_model_reads(read, text, kind, option):
+    models = create_model("One", code=str), create_model("Two", x=kind, y=kind)
+    for model in models:
+        with pytest.raises(CaseFileError, match=r'column "x".*Give the option'):
+            read(text, model)
+    assert ids(read(text, models[0], **option)) == ids(read(text, models[1], **option))
+    assert ids(read(text, models[1], id_field="code"))
+
+
+def test_an_id_never_rests_on_a_whole_number_that_the_file_contradicts(read):
+    with pytest.raises(CaseFileError, match="--decimal"):
+        read('amount,sizes\n"12,000","4,2"\n', Loan)
+
+
+def test_a_date_inside_json_keeps_its_id_when_the_model_gains_a_date(read):
+    text = 'amount,due,paid\n1,13/02/2026,"[""01/02/2026""]"\n'
+    grown = create_model("Grown", __base__=Loan, due=(date | None, None))
+    assert ids(read(text, Loan)) == ids(read(text, grown))
+
+
 def test_plain_cells_give_what_the_same_cells_give_with_spaces_around_them(read):
     # Plain cells skip the conversion that padded ones go through.
     random = Random(1)

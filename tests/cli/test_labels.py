@@ -21,8 +21,9 @@ def test_a_label_that_two_maps_could_mean_is_not_guessed(cli):
     assert '"Aa"' in cli("label", "orders.csv", "--column", "truth", *mapped, exit=3).stderr
 
 
-def test_labels_find_their_runs_with_decimal_where_only_the_model_had_settled_it(cli):
+def test_labels_need_decimal_where_the_run_did(cli):
     Path("facts.csv").write_text("amount;income;clause;truth\n1.250;2000,5;4.2;approve\n")
-    cli("run", "shop.py:needy", "facts.csv")
-    assert "--decimal" in cli("label", "facts.csv", "--column", "truth", exit=1).stderr
+    assert "--decimal" in cli("run", "shop.py:needy", "facts.csv", exit=3).stderr
+    cli("run", "shop.py:needy", "facts.csv", "--decimal", ",")
+    assert "--decimal" in cli("label", "facts.csv", "--column", "truth", exit=3).stderr
     assert cli.json("label", "facts.csv", "--column", "truth", "--decimal", ",")["changed"] == 1

@@ -85,8 +85,8 @@ def label(
         done = engine.label_many(_labels(rows, mapped, [], advance), by, reason)
     if done.refused and not id_column:
         print_note(
-            "Without --id, the file must have the very columns with which it was run. If it has "
-            "numbers such as 1.250, which can be read in two ways, give --decimal."
+            "Without --id, the file must have the very columns with which it was run, and needs "
+            "the same --decimal and --date-order."
         )
     return _print_labelled(done, problems, as_json)
 
