@@ -18,6 +18,9 @@ from bt_decision.flow.validation import case_list, freeze_fields, made_up_fields
 from bt_decision.journal import Moved
 from bt_decision.run import Run
 
+# A URL drops these from its path, escaped or not, so no page could be found for such a run.
+_DOTS = (".", "..")
+
 
 class Started(NamedTuple):
     """One case's fate: a run, or why there is none. `repeated` if the store had it already."""
@@ -49,6 +52,8 @@ def check_all(
             fields = freeze_fields(scratch, valid)
             if id_field is not None:
                 run_id = _id_of(case, id_field)
+            if run_id in _DOTS:
+                raise _unreachable(run_id)
             run_id = run_id or new_run_id()
         except InvalidInput as error:
             raise InvalidInput(f"No run was started. Case {position}: {error}") from None
@@ -75,6 +80,12 @@ def _id_of(case: Any, field: str) -> str:
     return value if is_id(value) else identifier(value, f'its "{field}"')
 
 
+def _unreachable(run_id: str) -> InvalidInput:
+    return InvalidInput(
+        f'"{run_id}" cannot be a run\'s id, since no URL can name it. Give the case another.'
+    )
+
+
 def as_pair(given: Any) -> tuple[str, object]:
     """What `start_each` takes: a pair, or a row that `read_cases` gave."""
     if hasattr(given, "kept"):
@@ -89,6 +100,8 @@ def as_pair(given: Any) -> tuple[str, object]:
 def begin(
     runner: Runner, flow: Flow, run_id: str, case: object, now: int
 ) -> tuple[RunState, Fields]:
+    if run_id in _DOTS:
+        raise _unreachable(run_id)
     run = runner.new_run(flow, run_id, now)
     if type(case) is Checked:
         return run, case.fields

@@ -217,7 +217,24 @@ def test_a_bad_body_gets_a_clear_error(service, body):
     assert (reply.status_code, reply.json()["error"]) == (422, "invalid_input")
 
 
-@pytest.mark.parametrize("run_id", ["2027/01/events", "a%2Fb", "申請 1?x#y", "a:1"])
+@pytest.mark.parametrize("run_id", [".", ".."])
+def test_an_id_that_no_url_can_name_is_refused(engine, service, run_id):
+    web, case = service("web", "start"), {**LARGE, "ref": run_id}
+    alone = web.post("/api/runs", json={"flow": "credit", "case": LARGE, "id": run_id})
+    for reply in (alone, start_many(web, [{**LARGE, "ref": "A"}, case], id_field="ref")):
+        assert reply.status_code == 422 and "no URL can name it" in reply.json()["message"]
+    assert engine.waits() == []
+    bad, good = engine.start_each("credit", [(run_id, LARGE), ("B", LARGE)])
+    assert "no URL can name it" in str(bad.error) and good.run.status == "waiting"
+
+
+@pytest.mark.parametrize(
+    "run_id",
+    [
+        *("2027/01/events", "a%2Fb", "申請 1?x#y", "a:1", "a/../b", "../", "/", "%2F", "%2e%2e"),
+        *("...", "?", "#", "%", "a ", " a", ". ", "a\\..\\b", "a;b", "a+b"),
+    ],
+)
 def test_any_id_can_be_addressed(engine, service, run_id):
     engine.start("credit", LARGE, id=run_id)
     ana, path = service("ana", "read", "answer", roles=["officer"]), quote(run_id, safe="")
