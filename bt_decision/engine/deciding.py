@@ -18,6 +18,7 @@ from bt_decision.errors import Conflict, ErasedRun, InvalidInput, StaleFacts, St
 from bt_decision.flow import Flow
 from bt_decision.flow.validation import revalidated, validate
 from bt_decision.run import Run, digest_of_facts, facts_shown
+from bt_decision.words import counted
 
 Case = Mapping[str, Any] | BaseModel
 
@@ -54,7 +55,8 @@ class Deciding(Store):
             else:
                 runs.append(run)
         if errors:
-            raise Conflict(f"{errors[0]} Of {len(checked):,} cases, {len(errors):,} did not start.")
+            count = f"Of {counted(len(checked), 'case')}, {len(errors):,} did not start."
+            raise Conflict(starting.listed(count, errors, len(errors)))
         return runs
 
     def start_each(

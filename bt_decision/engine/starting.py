@@ -1,6 +1,6 @@
 """Checking cases, and starting one run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,9 +17,11 @@ from bt_decision.flow import Flow
 from bt_decision.flow.validation import case_list, freeze_fields, made_up_fields, validate
 from bt_decision.journal import Moved
 from bt_decision.run import Run
+from bt_decision.words import counted
 
 # A URL drops these from its path, escaped or not, so no page could be found for such a run.
 _DOTS = (".", "..")
+_NAMED = 5  # of the cases that a batch refuses
 
 
 class Started(NamedTuple):
@@ -40,9 +42,10 @@ class Checked(Struct, gc=False):
 def check_all(
     runner: Runner, flow: Flow, cases: Iterable[Any], id_field: str | None
 ) -> list[tuple[str, Any]]:
-    """Each case with its id. Raises for the first that could not start."""
+    """Each case with its id. Raises if any could not start."""
     model, checked = flow.input, list[tuple[str, Any]]()
     scratch, makes_up = runner.new_run(flow, "", 0), made_up_fields(model)
+    named, bad = list[str](), 0
     for position, case in enumerate(case_list(cases)):
         try:
             run_id = None
@@ -56,12 +59,25 @@ def check_all(
                 raise _unreachable(run_id)
             run_id = run_id or new_run_id()
         except InvalidInput as error:
-            raise InvalidInput(f"No run was started. Case {position}: {error}") from None
+            if (bad := bad + 1) <= _NAMED:
+                named.append(f"Case {position}: {error}")
+            continue
         # Snapshots belong to its own run, and a repeat must know which fields were given.
         checked.append((run_id, valid if scratch.snapshots or makes_up else Checked(fields)))
         if scratch.snapshots:
             scratch = runner.new_run(flow, "", 0)
+    if bad:
+        count = (
+            f"No run was started. Of {counted(len(checked) + bad, 'case')}, {bad:,} cannot start."
+        )
+        raise InvalidInput(listed(count, named, bad))
     return checked
+
+
+def listed(count: str, problems: Sequence[object], total: int) -> str:
+    """A batch's problems: their count, and then the first few."""
+    more = [f"And {total - _NAMED:,} more."] if total > _NAMED else []
+    return " ".join([count, *map(str, problems[:_NAMED]), *more])
 
 
 def _from_row(row: Any) -> tuple[str, Any]:

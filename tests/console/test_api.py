@@ -75,6 +75,7 @@ def test_a_batch_starts_each_case_once_in_order_with_the_sender_as_starter(engin
     ("cases", "more", "said"),
     [
         ([LARGE, {"amount": -1, "months": 1}], {}, "Case 1"),
+        ([{}, LARGE, {}], {}, "Case 2"),
         ([LARGE], {"id_field": "ref"}, 'no "ref"'),
         ([LARGE] * (MOST_CASES + 1), {}, "at most 1000"),
         ([LARGE], {"headers": {"Idempotency-Key": "k1"}}, "id_field"),
@@ -84,6 +85,13 @@ def test_a_bad_batch_starts_nothing(engine, service, cases, more, said):
     reply = start_many(service("web", "start"), cases, **more)
     assert reply.status_code == 422 and said in reply.json()["message"]
     assert engine.waits() == []
+
+
+def test_a_batch_names_the_ids_that_are_someone_elses(engine, service):
+    cases = [{**LARGE, "ref": ref} for ref in "ABC"]
+    engine.start_many("credit", cases[1:], "ref")
+    said = start_many(service("web", "start"), cases, id_field="ref").json()["message"]
+    assert "2 cases" in said and '"B"' in said and '"C"' in said
 
 
 @pytest.mark.parametrize("run_id", [True, 1.0])

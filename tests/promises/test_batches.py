@@ -56,6 +56,15 @@ def test_an_invalid_case_is_named_and_no_run_is_started(engine, flow, log):
     assert (log, engine.waits()) == ([], [])
 
 
+def test_bad_cases_are_counted_and_the_first_five_are_named(engine, flow):
+    cases = [{"ref": f"C{n}", "amount": "lots" if n % 2 else 1} for n in range(20)]
+    with pytest.raises(InvalidInput, match=r"Of 20 cases, 10 .*Case 1:.*Case 9:.* And 5 more\.$"):
+        engine.start_many(flow, cases, "ref")
+    engine.start_many(flow, cases[::2], "ref")
+    with pytest.raises(Conflict, match=r'Of 10 cases, 10 .*"C0".*"C8".* And 5 more\.$'):
+        engine.start_many(flow, [case | {"amount": 2} for case in cases[::2]], "ref")
+
+
 def test_an_id_with_other_content_is_a_conflict_that_costs_no_other_case(engine, flow, log):
     engine.start(flow, {"ref": "C7", "amount": 99}, "C7")
     with pytest.raises(Conflict, match="C7"):

@@ -7,6 +7,7 @@ from blake3 import blake3
 from fastapi import Request, Response
 
 from bt_decision.engine.arguments import identifier, is_printable
+from bt_decision.engine.starting import listed
 from bt_decision.errors import Conflict, InvalidInput
 from bt_decision.flow import Flow
 from bt_decision.nodes import assignment
@@ -17,6 +18,7 @@ from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import json_response
 from bt_decision.visualize.console.replies import run_line, run_response
 from bt_decision.visualize.console.sight import Sight
+from bt_decision.words import counted
 
 router = api_router()
 
@@ -83,6 +85,8 @@ def _id_for(sight: Sight, key: str) -> str:
 def _refuse_others_ids(sight: Sight, run_ids: Iterable[str]) -> None:
     """A repeated start tells how the run stands, or in which fields its case differs."""
     if not sight.user.may("read"):
-        for run_id in sorted(sight.engine._journal.existing(list(filter(is_printable, run_ids)))):
-            if not sight.started(sight.engine.get(run_id)):
-                raise Conflict(f'The id "{run_id}" is taken. Give the case another.')
+        found = sorted(sight.engine._journal.existing(list(filter(is_printable, run_ids))))
+        taken = [f'The id "{i}" is taken.' for i in found if not sight.started(sight.engine.get(i))]
+        if taken:
+            count = f"No run was started. Give {counted(len(taken), 'case')} another id."
+            raise Conflict(listed(count, taken, len(taken)))
