@@ -27,10 +27,14 @@ WHERE NOT list_has_any(outcomes, $1) AND flow = coalesce($2, flow)
   AND version IN (SELECT version FROM stored.runs WHERE label IS NOT NULL)
 ORDER BY ALL
 """
+AUC_NOTE = (
+    "An auc near 1 means that high values go with bad cases, near 0 that they go with good ones, "
+    "and 0.5 that the signal does not tell them apart."
+)
 
 
 class Report(Result):
-    """A report's rows. `sql` gives them in any DuckDB client. `notes` say why figures are blank."""
+    """A report's rows. `sql` gives them in any DuckDB client. `notes` explain its figures."""
 
     def __init__(self, name: str, title: str, sql: str, result: Result, notes: list[str]) -> None:
         super().__init__(result.columns, result.types, result.fetchall())
@@ -96,7 +100,10 @@ def run(ledger: Ledger, report: Template, values: dict[str, Any]) -> Report:
             f"unknown. Say with good= which outcomes are good, of: {', '.join(outcomes)}."
             for flow, outcomes in unjudged
         ]
-        return Report(report.name, report.title, sql, ask(db, sql, None), notes)
+        result = ask(db, sql, None)
+    if "auc" in result.columns and any(row["auc"] is not None for row in result.dicts()):
+        notes.append(AUC_NOTE)
+    return Report(report.name, report.title, sql, result, notes)
 
 
 def _check_names(report: Template, values: Mapping[str, Any], versions: Result) -> None:

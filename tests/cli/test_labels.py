@@ -27,3 +27,11 @@ def test_labels_need_decimal_where_the_run_did(cli):
     cli("run", "shop.py:needy", "facts.csv", "--decimal", ",")
     assert "--decimal" in cli("label", "facts.csv", "--column", "truth", exit=3).stderr
     assert cli.json("label", "facts.csv", "--column", "truth", "--decimal", ",")["changed"] == 1
+
+
+def test_the_signals_report_says_which_way_an_auc_points(cli):
+    Path("truths.csv").write_text("amount,truth\n100,approve\n950,reject\n")
+    cli("run", "shop.py", "truths.csv")
+    assert "near 1" not in cli("report", "signals").output
+    cli("label", "truths.csv", "--column", "truth")
+    assert cli("report", "signals").output.count("high values go with bad cases") == 1

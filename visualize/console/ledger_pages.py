@@ -90,7 +90,8 @@ def report(request: Request, sight: Reader, name: Id) -> Response:
         flows=sorted({flow for _, flow in sight.engine._journal.versions()}),
         problem=problem,
         ran=result is not None,
-        notes=[] if result is None else result.notes,
+        # `about` has explained the auc already.
+        notes=[] if result is None else [n for n in result.notes if n != reports.AUC_NOTE],
         columns=[(name, any(is_number(row[n]) for row in rows)) for n, name in enumerate(columns)],
         rows=[[*map(report_cell, columns, row)] for row in rows[:_MOST_ROWS]],
         charts={title: Markup(svg) for title, svg in charts.items()},
