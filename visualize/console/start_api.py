@@ -18,7 +18,6 @@ from bt_decision.visualize.console.refusals import Refused
 from bt_decision.visualize.console.rendering import json_response
 from bt_decision.visualize.console.replies import run_line, run_response
 from bt_decision.visualize.console.sight import Sight
-from bt_decision.words import counted
 
 router = api_router()
 
@@ -87,6 +86,8 @@ def _refuse_others_ids(sight: Sight, run_ids: Iterable[str]) -> None:
     if not sight.user.may("read"):
         found = sorted(sight.engine._journal.existing(list(filter(is_printable, run_ids))))
         taken = [f'The id "{i}" is taken.' for i in found if not sight.started(sight.engine.get(i))]
+        if len(taken) == 1:
+            raise Conflict(f"{taken[0]} Give the case another.")
         if taken:
-            count = f"No run was started. Give {counted(len(taken), 'case')} another id."
+            count = f"No run was started. Give {len(taken):,} cases other ids."
             raise Conflict(listed(count, taken, len(taken)))
