@@ -45,6 +45,18 @@ def answer(page, option, reason=""):
     page.get_by_role("button", name="Record my answer").click()
 
 
+def test_links_lead_to_runs_whose_ids_look_like_parts_of_a_url(engine, sign_in):
+    ana = sign_in("ana")
+    for run_id in ("a/../b", "../", "%2e%2e", "%2F", "?", "#", "a ", ". ", "a\\..\\b"):
+        engine.start("credit", LARGE, id=run_id)
+        ana.goto("/")
+        ana.locator("td.lead a").click()
+        answer(ana, "reject")
+        ana.get_by_role("link", name="Timeline").click()
+        expect(ana.get_by_role("link", name="Step 1")).to_be_visible()
+        assert engine.get(run_id).outcome == "reject"
+
+
 def test_two_people_approve_a_case_and_its_page_says_so(engine, sign_in):
     engine.start("credit", LARGE, id="A-19")
     ana, ben = sign_in("ana"), sign_in("ben")
