@@ -1,16 +1,17 @@
 """What the commands on waits share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.output import print_note, safe
 from bt_decision.cli.stopping import clean_stop
-from bt_decision.errors import InvalidInput, UnknownRun, UnknownWait, did_you_mean
+from bt_decision.errors import InvalidInput, UnknownRun, UnknownWait
 
 if TYPE_CHECKING:
     from bt_decision import Engine
+    from bt_decision.engine.names import NameKind
 
 
 @contextmanager
@@ -30,14 +31,11 @@ def engine_for(
             raise
 
 
-def check_names(engine: "Engine", kind: str, names: list[str], is_empty: bool) -> None:
+def check_names(
+    engine: "Engine", kind: "NameKind", names: Iterable[str], is_empty: bool = False
+) -> None:
     """A slip must not pass for an empty list. Another unknown name may be of a flow yet to run."""
-    from bt_decision.engine.lookup import roles_and_queues
-
-    known = roles_and_queues(engine)[kind] if names else set()
-    for name in sorted(set(names) - known):
-        hint = did_you_mean(name, known) or did_you_mean(name.casefold(), known)
-        message = f'No flow in this store has the {kind} "{name}".{hint}'
-        if hint and is_empty:
+    for message, is_near_miss in engine._names.unknown(kind, names):
+        if is_near_miss and is_empty:
             raise InvalidInput(message)
         print_note(safe(message))

@@ -1,6 +1,7 @@
 """Finding open waits, and the calls that say whose they are."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from heapq import merge
 from itertools import groupby, islice
 
@@ -8,6 +9,7 @@ from bt_decision.core.state import RunState
 from bt_decision.core.times import to_micros
 from bt_decision.engine.addressing import address, closed_error
 from bt_decision.engine.arguments import count, identifier, names, run_of, signature
+from bt_decision.engine.names import NamesInUse
 from bt_decision.engine.operations import offered
 from bt_decision.engine.store import Store
 from bt_decision.errors import Conflict, InvalidInput, NotAllowed, WaitClosed, did_you_mean
@@ -20,6 +22,10 @@ KINDS = ("human", "task", "fact", "event", "timer", "poll", "code", "effect")
 
 
 class Inbox(Store):
+    @cached_property
+    def _names(self) -> NamesInUse:
+        return NamesInUse(self._runner)
+
     def waits(
         self,
         kind: str | None = None,
@@ -53,7 +59,12 @@ class Inbox(Store):
         if by is not None:
             audiences += [f"person:{assignment.person(by)}", ANYONE]
         rows = self._rows(kind, audiences, run_id, start, min(limit or PAGE, PAGE))
-        return list(islice(self._load_waits(rows, flow, by, roles), limit))
+        found = list(islice(self._load_waits(rows, flow, by, roles), limit))
+        if not found:
+            self._names.warn("queue", [str(queue)] if queue else [])
+            # With `by`, they are whatever roles the person has, and nobody typed them.
+            self._names.warn("role", roles if by is None else [])
+        return found
 
     def _rows(
         self, kind: str | None, audiences: list[str], run_id: str | None, start: Row, page: int
@@ -97,7 +108,8 @@ class Inbox(Store):
 
     def claim_task(self, queue: str, by: str) -> Wait | None:
         """Claim the most urgent unclaimed task of a queue, if there is one."""
-        for run_id, number in offered(self._runner, f"queue:{identifier(queue, 'A queue')}"):
+        queue = identifier(queue, "A queue")
+        for run_id, number in offered(self._runner, f"queue:{queue}"):
             wait_id = f"{run_id}:{number}"
             try:
                 run = self.claim(wait_id, by).state
@@ -105,6 +117,7 @@ class Inbox(Store):
                 continue
             if found := run.find_wait(wait_id):
                 return public_wait(run, found[1])
+        self._names.warn("queue", [queue])
         return None
 
     def renew(self, wait_id: str, by: str) -> None:
@@ -137,4 +150,5 @@ class Inbox(Store):
         if not any(given.values()):
             raise InvalidInput("Say who is to have the gate, with to= or role=.")
         signed = given | signature(identifier(by, "by"), reason)
+        self._names.warn("role", given["roles"])
         return Run.keeping(address(self._runner, wait_id, "reassign", ("human",), signed))

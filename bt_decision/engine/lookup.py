@@ -23,19 +23,6 @@ def ids_starting(journal: Journal, prefix: str) -> list[str]:
     return [row[0] for row in journal.read(query, (prefix, prefix + "\U0010ffff"))]
 
 
-def roles_and_queues(engine: Store) -> dict[str, set[str]]:
-    """Each "role" and each "queue" that a stored flow names, or that has an open wait."""
-    journal, roles, queues = engine._journal, set[str](), set[str]()
-    for version, _ in journal.versions():
-        for node in engine.flow(version).program.nodes:
-            for people in (node.spec, *getattr(node.spec, "escalate", ())):
-                roles.update(getattr(people, "roles", ()))
-            if hasattr(node.spec, "queue"):
-                queues.add(node.spec.queue or node.name)
-    roles.update(audience.removeprefix("role:") for audience, _ in journal.audiences("role:"))
-    return {"role": roles, "queue": queues}
-
-
 class StartedInputs:
     """What a flow's runs were started with, as keys that are equal for equal cases.
 

@@ -284,6 +284,15 @@ def test_a_mistyped_queue_or_role_does_not_pass_for_an_empty_one(cli):
     assert cli("claim", "--queue", "bureau", "--by", "w", exit=1).stderr == ""
 
 
+def test_a_mistyped_role_is_noted_where_it_is_given_to_a_user_or_a_gate(cli, caplog):
+    assert cli("user", "add", "early", "--role", "officer").stderr == ""
+    cli.start("shop.py", amount=600)
+    assert cli("user", "add", "ana", "--role", "officer").stderr == ""
+    assert 'mean "officer"' in cli("user", "add", "bo", "--role", "oficer").stderr
+    assert 'mean "officer"' in cli("reassign", "A:1", "--role", "oficer", "--by", "ana").stderr
+    assert not caplog.messages
+
+
 def test_code_of_another_version_is_named_as_the_reason_for_a_wait(cli):
     cli.start("shop.py", amount=600)
     source = Path("shop.py").read_text()

@@ -300,3 +300,32 @@ def test_the_api_describes_itself(service):
 def test_a_run_is_what_the_document_says(engine, service):
     run = start(service("web", "start", "read"), flow="terms").json()
     assert Run.model_validate(run).model_dump(mode="json", exclude_unset=True) == run
+
+
+def test_a_queue_that_no_flow_has_looks_empty_and_is_noted(service):
+    van = service("van", "work")
+    for queue, note in (("depto", 'Did you mean "depot"?'), ("倉庫\xa0", "No flow"), ("depot", "")):
+        claimed = van.post(f"/api/queues/{queue}/claim")
+        listed = van.get("/api/waits", params={"queue": queue})
+        assert (claimed.json(), listed.json()["items"]) == (None, [])
+        for reply in (claimed, listed):
+            assert note in reply.headers["btd-note"] if note else "btd-note" not in reply.headers
+
+
+def test_the_engine_warns_once_of_a_queue_that_no_flow_has(engine, caplog):
+    for _ in range(2):
+        assert engine.claim_task("depot", "van") is engine.claim_task("depto", "van") is None
+        assert engine.waits(queue="later") == []
+    assert caplog.messages == [
+        'No flow in this store has the queue "depto". Did you mean "depot"?',
+        'No flow in this store has the queue "later".',
+    ]
+
+
+def test_the_engine_warns_of_a_mistyped_role_but_not_of_a_persons_own(engine, caplog):
+    engine.start("credit", LARGE, id="A")
+    assert engine.waits(role=["officers"], by="ana") == engine.waits(role="vpn-users") == []
+    assert not caplog.messages
+    assert engine.waits(role="oficer") == []
+    engine.reassign("A:1", role="Officer", by="ops")
+    assert ['Did you mean "officer"?' in said for said in caplog.messages] == [True, True]

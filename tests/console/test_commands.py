@@ -14,6 +14,7 @@ from bt_decision import Engine
 from bt_decision.cli import whole_app
 from bt_decision.visualize import console
 from bt_decision.visualize.console import User, Users
+from tests.console import lending
 from tests.support import btd
 
 PAUSING = """
@@ -69,6 +70,14 @@ def test_one_process_starts_runs_and_fires_their_timers(store, tmp_path):
             time.sleep(0.1)
             run = web.get("/api/runs/P").json()
         assert run["outcome"] == "done"
+
+
+def test_serving_notes_a_users_mistyped_role_and_no_other(store, capfd):
+    invoke(store, "user", "add", "ana", "--role", "oficer", "--role", "vpn-users")
+    with serving("serve", "--flow", f"{lending.__file__}:credit", "--store", store) as url:
+        httpx.get(f"{url}/health", trust_env=False, timeout=60)
+    said = capfd.readouterr().err
+    assert 'User ana: No flow in this store has the role "oficer"' in said and "vpn" not in said
 
 
 def test_the_demo_prints_a_link_to_a_filled_store(store):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import Response
 
 from bt_decision.engine.addressing import closed_error
-from bt_decision.engine.arguments import identifier, run_of
+from bt_decision.engine.arguments import run_of
 from bt_decision.errors import InvalidInput, NotAllowed
 from bt_decision.run import Wait, public_wait
 from bt_decision.visualize.console import bodies, listing
@@ -50,7 +50,8 @@ def list_waits(
     found = listing.waits(sight, after, limit, **filters)
     states = {run_id: sight.run(run_id).state for run_id in {wait.run_id for wait in found.items}}
     items = [wait_data(sight, states[wait.run_id], wait) for wait in found.items]
-    return json_response({"items": items, "next": found.next})
+    reply = json_response({"items": items, "next": found.next})
+    return _noting_queue(sight, queue, reply) if queue and not items else reply
 
 
 @router.get("/waits/{wait_id}", response_model=bodies.Wait)
@@ -120,8 +121,17 @@ def settle_wait(sight: Operator, wait_id: Id, body: bodies.Settlement) -> Respon
 @router.post("/queues/{queue}/claim", response_model=bodies.Wait | None)
 def claim_task(sight: Service, queue: Id) -> Response:
     """Claim a queue's most urgent task. The answer is null if there is none."""
-    wait = sight.engine.claim_task(identifier(queue, "A queue"), sight.user.name)
-    return json_response(wait and wait_data(sight, sight.engine.get(wait.run_id).state, wait))
+    wait = sight.engine.claim_task(queue, sight.user.name)
+    if wait is None:
+        return _noting_queue(sight, queue, json_response(None))
+    return json_response(wait_data(sight, sight.engine.get(wait.run_id).state, wait))
+
+
+def _noting_queue(sight: Sight, queue: str, reply: Response) -> Response:
+    """A worker may poll before its flow is stored, so the status and the body stay as they are."""
+    for message, _ in sight.engine._names.unknown("queue", [queue]):
+        reply.headers["Btd-Note"] = message.encode("unicode_escape").decode()
+    return reply
 
 
 def _claimable(sight: Sight, wait_id: str) -> Wait | None:

@@ -40,6 +40,7 @@ def claim(
         raise typer.BadParameter("Give either a WAIT or --queue.")
     with engine_for(wait_id or "", store, lease=lease) as engine:
         if wait_id is None:
+            engine._names.warns = False  # check_names says it.
             wait = engine.claim_task(str(queue), by)
             if wait is None:
                 check_names(engine, "queue", [str(queue)], is_empty=True)
@@ -109,5 +110,7 @@ def reassign(
     if not to and not roles:
         raise InvalidInput("Say who is to have the gate, with --to or --role.")
     with engine_for(wait_id, store, flows) as engine:
+        engine._names.warns = False  # check_names says it.
+        check_names(engine, "role", roles or ())
         run = engine.reassign(wait_id, to, role=roles, by=by, reason=reason)
         report_run(engine, run, store, as_json)

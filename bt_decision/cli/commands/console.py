@@ -11,6 +11,7 @@ from bt_decision.cli.app import app
 from bt_decision.cli.loading import open_engine
 from bt_decision.cli.options import DEFAULT_STORE, FlowsOption, JsonOption, StoreOption
 from bt_decision.cli.output import print_json, print_note, print_table, print_text, safe
+from bt_decision.cli.waiting import check_names
 
 if TYPE_CHECKING:
     from bt_decision.flow import Flow
@@ -49,8 +50,13 @@ def serve(
             print_json({"url": server.url})
         else:
             print_text(f"The console is at {server.url}. Ctrl-C stops it.")
-        if all(revoked for _, revoked in Users(engine).listed()):
+        users = [one for one, revoked in Users(engine).listed() if not revoked]
+        if not users:
             print_note("Nobody can sign in yet. Add someone with `btd user add NAME --role ROLE`.")
+        for one in users:
+            for message, is_near_miss in engine._names.unknown("role", one.roles):
+                if is_near_miss:
+                    print_note(safe(f"User {one.name}: {message}"))
         if not flows:
             print_note("Without --flow, answers are recorded and a worker must run the functions.")
         _run(server)
@@ -111,6 +117,8 @@ def add(
         users = Users(engine)
         token = users.add(added.name, added.roles, added.rights, replace=replace)
         link = url.rstrip("/") + users.link(name)
+        if engine._journal.versions():  # Otherwise `btd serve` is the first to know the roles.
+            check_names(engine, "role", added.roles)
     if as_json:
         print_json(vars(added) | {"token": token, "link": link})
         return

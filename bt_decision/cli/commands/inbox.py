@@ -46,6 +46,7 @@ def inbox(
     """List open waits, the most urgent first."""
     name = flow and flow_name(flow)
     with open_engine(store) as engine:
+        engine._names.warns = False  # check_names says it.
         waits = first_page(
             lambda most: engine.waits(
                 kind, role=roles, by=by, queue=queue, flow=name, run_id=run_id, limit=most
