@@ -16,6 +16,7 @@ from bt_decision.cases.fields import fold
 from bt_decision.cases.notation import (
     IN_JSON,
     MONTHS,
+    PACKED_DATE,
     PLAIN_DATE,
     PLAIN_FRACTION,
     PLAIN_WHOLE,
@@ -25,21 +26,27 @@ from bt_decision.cases.notation import (
     likely_date_readings,
     number_readings,
     tidy,
+    to_ascii,
+    unpacked,
 )
 from bt_decision.cases.table import Cell, from_json, to_cell
 
 PREFIX = "row-"
 DERIVED = re.compile(PREFIX + r"[0-9a-f]{20}(?:-[0-9]+)?")
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
-_TRUTH_OR_DATE = rf"(?i:{'|'.join(_TRUTHS)})\b|(?=[A-Za-z]++[-/., ]++[0-9])(?i:{'|'.join(MONTHS)})"
+_HASHED_TRUTHS = dict.fromkeys(("true", "y", "on"), "1") | dict.fromkeys(("false", "n", "off"), "0")
+_TRUTH = rf"(?i:{'|'.join(_TRUTHS | _HASHED_TRUTHS)})\b"
+_MONTH = rf"(?=[A-Za-z]++[-/., ]++[0-9])(?i:{'|'.join(MONTHS)})"
 _POINTED = re.compile(r"-?[1-9][0-9]{0,29}\.[0-9]{1,30}")
-_WORDS = rf"(?!{_TRUTH_OR_DATE})[A-Za-z][!-~]*+(?: [!-~]++)*+"
+# Other systems' keys, such as 001A0000006Vm9r, may differ in letter case alone.
+_KEY = re.compile(r"(?=[\w-]*?[A-Z])(?=[\w-]*?[a-z])(?=[\w-]*?[0-9])[\w-]{8,}+(?!.)")
+_WORDS = rf"(?!{_TRUTH}|{_MONTH}|{_KEY.pattern})[A-Za-z][!-~]*+(?: [!-~]++)*+"
 
 
 def normal_pattern(conventions: Conventions) -> str:
-    """Matches cells that are their own normal form."""
+    """Matches cells that are hashed as they are, but for their letter case."""
     fraction = f"|{PLAIN_FRACTION}(?<!0)" if conventions.decimal == "." else ""
-    return f"{PLAIN_WHOLE}{fraction}|{_WORDS}|{PLAIN_DATE}"
+    return rf"(?!{PACKED_DATE}\b)(?:{PLAIN_WHOLE}){fraction}|{_WORDS}|{PLAIN_DATE}"
 
 
 def _reading(readings: Readings, conventions: Collection[str]) -> str | None:
@@ -65,6 +72,15 @@ def normal_form(cell: Cell, conventions: Conventions) -> str:
     return _TRUTHS.get(text.lower(), text)
 
 
+def _hashed_form(cell: Cell, conventions: Conventions) -> str:
+    """Alike for cells that some model would read alike. Two cases that get one id are a conflict,
+    and one case with two ids is decided twice, so this errs towards the first."""
+    form = normal_form(to_ascii(cell) if isinstance(cell, str) else cell, conventions)
+    if _KEY.fullmatch(form):
+        return f"\x1d{form.encode().hex()}"
+    return _HASHED_TRUTHS.get(form.lower()) or unpacked(form)
+
+
 def name_order(name: str) -> list[str]:
     """Sorts dotted columns as the members of a JSON object are sorted."""
     return [fold(part) for part in name.split(".")]
@@ -82,7 +98,7 @@ def labelled(name: str, cell: Cell, conventions: Conventions) -> str:
             return "".join(_leaves(name, from_json(cell), IN_JSON))
         except (ValueError, RecursionError):
             pass  # ordinary text that starts with a bracket
-    form = normal_form(cell, conventions)
+    form = _hashed_form(cell, conventions)
     return form and label(name) + form
 
 
@@ -108,7 +124,7 @@ class RowIds:
     def assign(self, rows: Iterable[str]) -> list[str]:
         seen, size, ids = self._seen, len(self._seen), []
         for row in rows:
-            digest = blake3(row.encode("utf-8", "surrogatepass")).digest(10)
+            digest = blake3(row.casefold().encode("utf-8", "surrogatepass")).digest(10)
             key = int.from_bytes(digest) >> 16 or 1
             slot = key % size
             while (found := seen[slot]) and found != key:

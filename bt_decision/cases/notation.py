@@ -15,6 +15,7 @@ FORMULA = re.compile(r"'*(?:[\t\r]|\s*[=+\-@＝＋－＠])")
 PLAIN_WHOLE = r"-?[1-9][0-9]{0,29}+|0"
 PLAIN_FRACTION = r"-?(?:[1-9][0-9]{0,29}+|0)\.[0-9]{1,30}+"
 PLAIN_DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:T(?!00:00:00)[0-9]{2}:[0-9]{2}:[0-9]{2})?+"
+PACKED_DATE = r"(?:19|20)[0-9]{6}"
 
 ORDERS = ("dmy", "mdy", "ymd")
 Readings = dict[str, str]  # the plain form under each convention that can read the text
@@ -105,6 +106,11 @@ _DATE = re.compile(
     r"(?:(?:t|,? +)(\d\d?)(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([ap]m)? ?(z|utc|[-+]\d\d(?::?\d\d)?)?)?",
     re.ASCII,
 )
+
+
+def unpacked(text: str) -> str:
+    """20260325 as 2026-03-25, and other text as it is."""
+    return f"{text[:4]}-{text[4:6]}-{text[6:]}" if re.fullmatch(PACKED_DATE, text) else text
 
 
 def date_readings(text: str, short_years: Collection[str] = ()) -> Readings:

@@ -19,6 +19,7 @@ from bt_decision.cases.notation import (
     number_readings,
     tidy,
     to_ascii,
+    unpacked,
 )
 from bt_decision.cases.table import MAX_CELL, Cell, from_json, quoted, to_cell
 
@@ -97,8 +98,7 @@ def _number(text: str, conventions: Conventions) -> str:
 
 
 def _date(text: str, conventions: Conventions) -> str:
-    if re.fullmatch(r"(19|20)\d{6}", text):
-        text = f"{text[:4]}-{text[4:6]}-{text[6:]}"
+    text = unpacked(text)
     readings = date_readings(text, conventions.short_years)
     if plain := agreed(readings, conventions.date_order):
         return plain

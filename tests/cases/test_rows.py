@@ -89,7 +89,7 @@ def test_derived_ids_are_the_ones_that_stores_already_hold(read):
 
 
 def test_rows_that_differ_in_any_cell_have_unrelated_ids(read):
-    rows = ["12,a,", "120,a,", "-12,a,", "12,A,", "12,,a", "12,a,1.5", "12,a,15", "12,a,[]"]
+    rows = ["12,a,", "120,a,", "-12,a,", "12,b,", "12,,a", "12,a,1.5", "12,a,15", "12,a,[]"]
     assert len({id[:24] for id in ids(read("\n".join(["amount,note,x", *rows]), Loan))}) == 8
 
 
@@ -110,6 +110,23 @@ def test_ids_survive_a_new_field_in_the_model(read):
     text = 'amount,fee,due,ok\n1,"1,200.50",3/25/26,Yes\n2,"1,200",1/2/26,no\n'
     grown = create_model("Grown", __base__=Loan, fee=float, due=date, ok=bool)
     assert ids(read(text, Loan)) == ids(read(text, grown, date_order="mdy"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "other"),
+    [
+        (["car", "Car", "CAR", "ｃａｒ"], "tv"),
+        (["Radio/TV", "radio/tv"], "radio"),
+        (["INV-000123", "inv-000123"], "INV-000124"),
+        (["true", "Yes", "Y", "y", "1", "1.0", "On"], "N"),
+        (["2026-03-25", "20260325", "25.03.2026"], "20250326"),
+        (['"[""car""]"', '"[""CAR""]"'], '"[""tv""]"'),
+        (["A01b0000006Vm9r", " A01b0000006Vm9r"], "A01b0000006VM9r"),
+    ],
+)
+def test_a_cell_keeps_its_id_however_it_is_spelt(read, cells, other):
+    *alike, unlike = (ids(read(f"amount,x\n1,{cell}\n", Loan)) for cell in [*cells, other])
+    assert alike == alike[:1] * len(cells) and unlike not in alike
 
 
 def test_an_id_never_rests_on_a_guessed_date_order(read):
@@ -151,6 +168,7 @@ def test_plain_cells_give_what_the_same_cells_give_with_spaces_around_them(read)
     # Plain cells skip the conversion that padded ones go through.
     random = Random(1)
     pieces = ["0", "1", "25", "2026", "-", ".", "/", "e", "Jan ", "yes", "-01-02", "T00:00:00", "x"]
+    pieces += ["Y", "n", "On", "0325", "aBcd"]
     cells = ["".join(random.choices(pieces, k=random.randint(1, 4))).strip() for _ in range(3_000)]
     for kind in (str, int, float, date):
         plain, padded = (

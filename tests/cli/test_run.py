@@ -133,6 +133,24 @@ def test_new_cases_that_happen_to_equal_earlier_ones_are_decided(cli, rows):
     assert cli.json("run", "shop.py", "orders.csv")["started"] == len(set(rows) - set(PLAIN[1]))
 
 
+def test_a_row_whose_choice_changed_case_is_decided_once(cli):
+    choice = "    purpose: Literal['car', 'tv'] = 'tv'"
+    source = Path("shop.py").read_text().replace('    note: str = ""', choice)
+    Path("choosy.py").write_text(f"from typing import Literal\n{source}")
+    write_table("amount,purpose", [(1, "Car")])
+    cli("run", "choosy.py", "orders.csv")
+    write_table("amount,purpose", [(1, "car"), *((n, "TV") for n in range(2, 9))])
+    assert cli.json("run", "choosy.py", "orders.csv")["started"] == 7
+
+
+def test_a_row_whose_free_text_changed_case_is_a_bad_row(cli):
+    write_table("amount,note", [(1, "bob")])
+    cli("run", "shop.py", "orders.csv")
+    write_table("amount,note", [(1, "Bob")])
+    assert "another note" in cli("run", "shop.py", "orders.csv", exit=1).output
+    assert len(paid()) == 1
+
+
 def test_an_erased_runs_row_is_a_repeat_and_keeps_its_outcome(cli):
     write_orders(100, 950)
     cli("run", "shop.py", "orders.csv", "--id", "ref")
