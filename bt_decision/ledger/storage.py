@@ -144,43 +144,45 @@ class LedgerFile:
                 f'DuckDB cannot write under a "?", as in {self.path}. Rename the folder.'
             )
         with turn(self._lock, seconds, writing=True), explained(self.path):
-            last = self.journal.last_position()
-            if trusting and last == self._synced:
+            if trusting and self.journal.last_position() == self._synced:
                 return
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
             for folder in self.path.parent.glob(f"{_SCRATCH}*"):
                 shutil.rmtree(folder)
             with self._instance("writer") as (db, _):
-                if not self._continue(db, seconds, anew):
-                    self._replace(db)
-            self._synced = last
+                reached = self._continue(db, seconds, anew)
+                if reached is None:
+                    reached = self._replace(db)
+            self._synced = reached
 
-    def _continue(self, db: Database, seconds: float, anew: bool) -> bool:
-        """Catch up in place. False if it takes a new file."""
+    def _continue(self, db: Database, seconds: float, anew: bool) -> int | None:
+        """Catch up in place, and return the position reached. None if it takes a new file."""
         try:
             self._attach(db, _WRITING, seconds)
         except Unusable:
-            return False
+            return None
         reached = None if anew else streaming.progress(db)
         if reached is None or streaming.mismatch(reached, self.journal):
-            return False
+            return None
+        last = self.journal.last_position()
         try:
-            streaming.advance(db, self.journal, reached.position, self.journal.last_position())
+            streaming.advance(db, self.journal, reached.position, last)
         except streaming.Erased:
-            return False
-        return True
+            return None
+        return last
 
-    def _replace(self, db: Database) -> None:
+    def _replace(self, db: Database) -> int:
         """The old file stays whole, and held against other programs, until the new one is ready."""
         while True:
             with suppress(streaming.Erased), self.scratch() as folder:
                 with building(db, folder) as built:
-                    streaming.advance(db, self.journal, 0, self.journal.last_position())
+                    last = self.journal.last_position()
+                    streaming.advance(db, self.journal, 0, last)
                 db.execute(_LET_GO)
                 # DuckDB would apply the old file's log to the new one.
                 Path(f"{self.path}.wal").unlink(missing_ok=True)
                 os.replace(built, self.path)
-                return
+                return last
 
     def _attach(self, db: Database, mode: str, seconds: float) -> None:
         if not self.path.exists():

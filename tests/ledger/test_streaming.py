@@ -9,7 +9,7 @@ import pytest
 
 from bt_decision import Engine
 from bt_decision.errors import StoreBusy, StoreError
-from bt_decision.ledger import source
+from bt_decision.ledger import ledger, source
 from bt_decision.ledger.storage import LedgerFile
 from tests.ledger.support import (
     assert_same_events,
@@ -198,3 +198,20 @@ def test_once_a_query_has_caught_up_the_file_is_left_alone(engine, store, monkey
     monkeypatch.setattr(LedgerFile, "_attach", lambda *args: opened.append(args))
     engine.close()
     assert opened == []
+
+
+def test_steps_that_commit_while_the_file_is_opened_need_no_second_round(engine, monkeypatch):
+    attach, late = LedgerFile._attach, [{"amount": 1}]
+
+    def attach_after_a_commit(*args):
+        while late:
+            engine.start(flow, late.pop())
+        attach(*args)
+
+    monkeypatch.setattr(LedgerFile, "_attach", attach_after_a_commit)
+    monkeypatch.setattr(ledger, "GATHER_SECONDS", 3600)
+    engine._ledger.sync()
+    opened = []
+    monkeypatch.setattr(LedgerFile, "_attach", lambda *args: opened.append(args))
+    engine.close()
+    assert (late, opened) == ([], [])
