@@ -53,6 +53,12 @@ def store(request, tmp_path):
 
 
 @pytest.fixture
+def impatient(monkeypatch):
+    """The ledger gives up on another program at once, but still waits for its own streaming."""
+    monkeypatch.setattr("bt_decision.ledger.storage._PATIENCE_WITH_OTHERS", 0)
+
+
+@pytest.fixture
 def german_credit():
     path = SHARED_DATA / "german_credit.csv"
     if not path.exists():

@@ -8,7 +8,6 @@ import pytest
 from bt_decision import BTError, Engine, Flow
 from bt_decision.errors import Conflict, InvalidInput, StoreBusy, UnknownRun
 from bt_decision.journal import erasure
-from bt_decision.ledger import ledger
 from bt_decision.nodes import AsyncAction
 from tests.evidence.stores import case, credit, fill, in_journal, places_of
 from tests.support import Clock, btd
@@ -143,9 +142,9 @@ def test_a_step_that_slips_in_before_the_commit_is_erased_too(engine, filled, mo
 
 
 @pytest.mark.parametrize("name", ["journal.sqlite", "ledger.duckdb"])
+@pytest.mark.usefixtures("impatient")
 def test_a_file_that_is_held_is_named_and_a_repeat_finishes(engine, filled, monkeypatch, name):
     monkeypatch.setattr(erasure, "WAIT_SECONDS", 0)
-    monkeypatch.setattr(ledger, "QUERY_SECONDS", 0.3)
     connect = sqlite3.connect if name == "journal.sqlite" else duckdb.connect
     with closing(connect(filled / name)) as reader:
         reader.execute("BEGIN")
