@@ -1,4 +1,5 @@
 import time
+from threading import Event
 
 import pytest
 from py_trees.behaviour import Behaviour
@@ -10,6 +11,7 @@ from bt_decision.errors import UnknownRun
 from bt_decision.nodes import Action, AtLeast, Decide, Signal, parallel, sequence
 from tests.evidence.random_runs import random_history
 from tests.evidence.stores import case, credit, in_journal
+from tests.promises.kit import PATIENCE
 
 
 def forge(store, run_id, old, new):
@@ -61,11 +63,14 @@ def test_a_race_replays_with_the_winners_that_it_had():
     def runner(seconds):
         return Signal(f"after {seconds}", lambda: time.sleep(seconds))
 
-    race = AtLeast("race", 2, runner(0.3), runner(0.02), runner(0))
+    decided = Event()
+    last = Signal("last", lambda: decided.wait(PATIENCE))
+    race = AtLeast("race", 2, last, runner(0.02), runner(0))
     flow = Flow("f", sequence("s", parallel("p", race, runner(0.01)), Decide("done")))
     with Engine(":memory:") as engine:
         run = engine.start(flow, {})
-        assert "after 0.3" not in run.blackboard
+        decided.set()
+        assert "last" not in run.blackboard
         assert engine.replay(run.id).ok
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from queue import SimpleQueue
 from threading import Barrier, Event, current_thread
 
 import pytest
@@ -113,19 +114,19 @@ def test_a_task_under_way_is_told_that_it_is_no_longer_wanted(open_engine, clock
 
 @pytest.mark.parametrize("node", [Action, AsyncAction])
 def test_slow_work_keeps_its_lease_while_its_process_lives(open_engine, clock, node):
-    elsewhere, renewals = open_engine(), Barrier(2, timeout=PATIENCE)
-    watching = Event()
+    elsewhere, readings = open_engine(), SimpleQueue()
 
     def watched_clock():
-        if watching.is_set() and "lease" in current_thread().name:
-            renewals.wait()
-        return clock()
+        now = clock()
+        if "lease" in current_thread().name:
+            readings.put(now)
+        return now
 
     def slow() -> list[str]:
         clock.advance(hours=1)
-        watching.set()
-        renewals.wait(), renewals.wait()  # The second reading follows the first one's write.
-        watching.clear()
+        while readings.get(timeout=PATIENCE) != clock():
+            pass
+        readings.get(timeout=PATIENCE)  # The next reading follows that one's write.
         return elsewhere.sweep()
 
     engine = open_engine(clock=watched_clock, lease="0.03s")
