@@ -1,11 +1,11 @@
 """Keeps renewing the leases of the work that this process has in hand."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from threading import Event, Lock, Thread
 
 from bt_decision.calling import log
-from bt_decision.errors import StoreError
-from bt_decision.journal import Journal, Moved
+from bt_decision.journal import Journal
 from bt_decision.journal.commit import WaitKey
 
 
@@ -22,10 +22,11 @@ class Leases:
         if self._thread is None:
             with self._starting:
                 if self._thread is None:
-                    self._thread = Thread(
-                        target=self._renew, name="bt_decision-leases", daemon=True
-                    )
-                    self._thread.start()
+                    thread = Thread(target=self._renew, name="bt_decision-leases", daemon=True)
+                    # Python may be shutting down. The work is announced, and must be done anyway.
+                    with suppress(RuntimeError):
+                        thread.start()
+                        self._thread = thread
 
     def close(self) -> None:
         self._closed.set()
@@ -37,5 +38,5 @@ class Leases:
             if held := sorted(self.held.copy()):
                 try:
                     self._journal.renew_leases(held, self._now() + self.length)
-                except (StoreError, Moved) as error:
+                except Exception as error:  # Even the clock's: nothing would restart this thread.
                     log.warning("Leases could not be renewed: %s", error)

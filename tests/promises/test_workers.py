@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from queue import SimpleQueue
-from threading import Barrier, Event, current_thread
+from threading import Barrier, Event, Thread, current_thread
 
 import pytest
 
@@ -219,3 +219,29 @@ def test_racing_outside_workers_never_get_the_same_task(open_engine):
     with ThreadPoolExecutor(3) as threads:
         claims = [c for own in threads.map(claim_all, [open_engine() for _ in "abc"]) for c in own]
     assert len(claims) == len(set(claims)) == 30
+
+
+@pytest.mark.files
+def test_leases_are_renewed_again_after_the_clock_has_failed(open_engine, clock):
+    faults, renewing = [OSError("no time server")], Event()
+
+    def failing_clock():
+        if "lease" in current_thread().name:
+            if faults:
+                raise faults.pop()
+            renewing.set()
+        return clock()
+
+    engine = open_engine(clock=failing_clock, lease="0.03s")
+    assert engine.start(flow_of(Action("slow", lambda: renewing.wait(PATIENCE))), {}).blackboard[
+        "slow"
+    ]
+
+
+@pytest.mark.files
+def test_an_action_is_performed_even_if_no_thread_can_be_started(engine, log, monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    monkeypatch.setattr(Thread, "start", refuse)
+    assert (engine.start(flow_of(log.action("pay")), {}).status, log) == ("completed", ["pay"])
