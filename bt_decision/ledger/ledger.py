@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
-from threading import Event, Lock, Thread, main_thread
+from threading import Event, Lock, Thread, current_thread, main_thread
 from typing import TYPE_CHECKING
 
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.journal import Journal
-from bt_decision.ledger import source
+from bt_decision.ledger import rounds, source
 from bt_decision.ledger.result import Params, Result
 
 if TYPE_CHECKING:
@@ -33,12 +33,16 @@ class Ledger:
         self._lock, self._hurry = Lock(), Event()
         self._streamer: Thread | None = None
         self._pending = 0
-        self._closed = False
+        self._closed = self._is_left_to_close = False
 
     def notify(self, steps: int) -> None:
         """This many steps have just been committed."""
         # Of many machines on one store, only those that ask questions keep a copy of its cases.
         if self._journal.folder is None or not self._journal.is_local:
+            return
+        # The exit waits for streaming, which a daemon thread could otherwise keep busy for ever.
+        if current_thread().daemon and not main_thread().is_alive():
+            self._is_left_to_close = True
             return
         with self._lock:
             self._pending += steps
@@ -47,8 +51,8 @@ class Ledger:
                 self._streamer = Thread(target=self._stream, name="btd-ledger", daemon=False)
                 try:
                     self._streamer.start()
-                except RuntimeError:  # Python is shutting down. The next query catches up.
-                    self._streamer = None
+                except RuntimeError:  # Python is shutting down, or has no thread to give.
+                    self._streamer, self._is_left_to_close = None, True
             if self._pending >= GATHER_STEPS:
                 self._hurry.set()
 
@@ -59,6 +63,8 @@ class Ledger:
             self._hurry.set()
         if streamer is not None:
             streamer.join()
+        if self._is_left_to_close:
+            self._catch_up()
         if self._storage is not None:
             self._storage.close()
             if self._storage.journal is not self._journal:
@@ -120,14 +126,25 @@ class Ledger:
                 self._pending, is_last = 0, self._closed or not main_thread().is_alive()
                 if not is_last:
                     self._hurry.clear()
-            try:
-                self._opened().sync(STREAM_SECONDS, trusting=True)
-            except StoreBusy:
-                if not is_last:
+            with rounds.under_way() as is_in_time:
+                if not is_in_time:
+                    self._is_left_to_close = True
+                    return
+                if not self._catch_up() and not is_last:
                     continue
-            except StoreError as error:
-                _log.warning("The ledger is behind. %s", error)
             with self._lock:
                 if not self._pending:
                     self._streamer = None
                     return
+
+    def _catch_up(self) -> bool:
+        """False if it is worth another try, since someone else has the file."""
+        try:
+            self._opened().sync(STREAM_SECONDS, trusting=True)
+        except StoreBusy:
+            return False
+        except Exception as error:  # The journal is unaffected, and the next query will raise it.
+            _log.warning(
+                "The ledger is behind. %s", error, exc_info=not isinstance(error, StoreError)
+            )
+        return True

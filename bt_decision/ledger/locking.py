@@ -13,11 +13,14 @@ from bt_decision.errors import StoreBusy, StoreError
 
 
 @contextmanager
-def turn(path: Path, seconds: float, *, writing: bool) -> Iterator[None]:
+def turn(path: Path, seconds: float, *, writing: bool, create: bool = False) -> Iterator[None]:
     with ExitStack() as held:
         try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if create:
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             lock = held.enter_context(closing(sqlite3.connect(path, seconds, isolation_level=None)))
+            # Or else a file would come and go, and trip up whatever is copying the folder.
+            lock.execute("PRAGMA journal_mode = MEMORY")
             lock.executescript(
                 "BEGIN EXCLUSIVE" if writing else "BEGIN; SELECT 1 FROM sqlite_master"
             )

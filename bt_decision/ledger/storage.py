@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from threading import Lock
 from uuid import uuid4
@@ -15,7 +15,7 @@ from duckdb import DuckDBPyConnection as Database
 
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.journal import Journal
-from bt_decision.ledger import streaming
+from bt_decision.ledger import rounds, streaming
 from bt_decision.ledger.locking import turn
 from bt_decision.ledger.scripts import literal
 
@@ -75,10 +75,12 @@ class LedgerFile:
         self._lock = folder / "ledger.lock"
         self._idle: dict[str, tuple[Database, Path]] = {}
         self._synced: int | None = None
+        rounds.close_before_forks(self)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.popitem()[1][0].close()
+        for role in [*self._idle]:
+            if idle := self._idle.pop(role, None):  # Unless a query has just taken it.
+                idle[0].close()
 
     @contextmanager
     def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
@@ -103,11 +105,15 @@ class LedgerFile:
     @contextmanager
     def as_it_is(self, seconds: float, *, sealed: bool = False) -> Iterator[Database]:
         role = "sealed" if sealed else "open"
-        with turn(self._lock, seconds, writing=False), self._instance(role) as (db, is_new):
+        with self._turn(seconds, writing=False), self._instance(role) as (db, is_new):
             self._attach(db, "READ_ONLY", seconds)
             if sealed and is_new:
                 db.execute(_SEALED)
             yield db
+
+    def _turn(self, seconds: float, *, writing: bool) -> AbstractContextManager[None]:
+        # A store that has been removed must not come back as a ledger that holds its cases.
+        return turn(self._lock, seconds, writing=writing, create=not self.journal.is_local)
 
     @contextmanager
     def _instance(self, role: str) -> Iterator[tuple[Database, bool]]:
@@ -143,7 +149,7 @@ class LedgerFile:
             raise StoreError(
                 f'DuckDB cannot write under a "?", as in {self.path}. Rename the folder.'
             )
-        with turn(self._lock, seconds, writing=True), explained(self.path):
+        with self._turn(seconds, writing=True), explained(self.path):
             if trusting and self.journal.last_position() == self._synced:
                 return
             # Nobody else has a turn, so this is what killed processes left, and may hold cases.
