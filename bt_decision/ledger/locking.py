@@ -6,7 +6,7 @@ database is a lock that does both, among threads and processes, and that dies wi
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bt_decision.errors import StoreBusy, StoreError
@@ -18,7 +18,8 @@ def turn(path: Path, seconds: float, *, writing: bool, create: bool = False) -> 
         try:
             if create:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = held.enter_context(closing(sqlite3.connect(path, seconds, isolation_level=None)))
+            lock = sqlite3.connect(path, timeout=seconds, isolation_level=None)
+            held.callback(lock.close)
             # Or else a file would come and go, and trip up whatever is copying the folder.
             lock.execute("PRAGMA journal_mode = MEMORY")
             lock.executescript(

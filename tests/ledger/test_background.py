@@ -47,15 +47,18 @@ def run_quietly(program, store):
 def test_a_daemon_thread_that_keeps_deciding_does_not_keep_the_program_from_ending(store):
     program = """
 from bt_decision.ledger.storage import LedgerFile
-sync = LedgerFile.sync
+sync, turn = LedgerFile.sync, threading.Barrier(2)
 
-def sync_while_a_daemon_decides(*args, **options):
-    daemon = threading.Thread(target=decide, daemon=True)
-    daemon.start()
-    daemon.join()
+def decide_when_asked():
+    while True:
+        turn.wait(), decide(), turn.wait()
+
+def sync_after_another_decision(*args, **options):
+    turn.wait(), turn.wait()
     sync(*args, **options)
 
-LedgerFile.sync = sync_while_a_daemon_decides
+LedgerFile.sync = sync_after_another_decision
+threading.Thread(target=decide_when_asked, daemon=True).start()
 decide()
 """
     run_quietly(OPENING + program, store)
