@@ -244,7 +244,7 @@ class LedgerInMemory:
 
     @contextmanager
     def reading(self, seconds: float, *, sealed: bool = True) -> Iterator[Database]:
-        with closing(self._caught_up().cursor() if sealed else self._built()) as db:
+        with closing(self._caught_up() if sealed else self._built()) as db:
             yield db.execute("BEGIN TRANSACTION READ ONLY")
 
     def sync(self, seconds: float, *, anew: bool = False, trusting: bool = False) -> None:
@@ -253,14 +253,15 @@ class LedgerInMemory:
             self._db = None
 
     def _caught_up(self) -> Database:
+        """A connection of the caller's own. The shared one is used only under the lock."""
         with self._lock, explained("The ledger"):
             if self._db is not None and (reached := streaming.progress(self._db)):
                 with suppress(streaming.Erased):
                     last = self.journal.last_position()
-                    streaming.advance(self._db, self.journal, reached.position, last)
-                    return self._db
+                    streaming.advance(self._db, self.journal, reached.position, last, shared=True)
+                    return self._db.cursor()
             self._db = self._built()
-            return self._db.execute(_SEALED)
+            return self._db.execute(_SEALED).cursor()
 
     def _built(self) -> Database:
         while True:

@@ -67,10 +67,13 @@ def mismatch(reached: Progress | None, journal: Journal) -> str | None:
     return None
 
 
-def advance(db: Database, journal: Journal, after: int, until: int) -> None:
+def advance(
+    db: Database, journal: Journal, after: int, until: int, *, shared: bool = False
+) -> None:
     """Stream in the steps after one position, up to another. Raises Erased.
 
     Steps and the position reached commit together, so each step arrives exactly once.
+    `shared` is for a ledger in memory, which others may be reading meanwhile.
     """
     # A ledger that starts from nothing never sees what had been erased by then.
     stream = _Stream(db, journal, after or until)
@@ -86,7 +89,8 @@ def advance(db: Database, journal: Journal, after: int, until: int) -> None:
         except BaseException:
             db.execute("ROLLBACK")
             raise
-        db.execute("COMMIT; CHECKPOINT")
+        # DuckDB refuses a checkpoint beside a reader of older rows.
+        db.execute("COMMIT" if shared else "COMMIT; CHECKPOINT")
 
 
 class _Stream:

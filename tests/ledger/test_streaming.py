@@ -215,3 +215,12 @@ def test_steps_that_commit_while_the_file_is_opened_need_no_second_round(engine,
     monkeypatch.setattr(LedgerFile, "_attach", lambda *args: opened.append(args))
     engine.close()
     assert (late, opened) == ([], [])
+
+
+def test_a_ledger_in_memory_catches_up_while_an_older_query_is_open(memory):
+    start(memory, 2, "A")
+    with memory._ledger.reading() as older:
+        assert older.execute("select count(*) from runs").fetchall() == [(2,)]
+        start(memory, 2, "B")
+        assert count_runs(memory) == 4
+        assert older.execute("select count(*) from runs").fetchall() == [(2,)]
