@@ -6,9 +6,8 @@ import os
 from collections.abc import Callable, Coroutine, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextvars import ContextVar, copy_context
-from functools import cache
 from inspect import isawaitable, iscoroutinefunction
-from threading import Thread
+from threading import Lock, Thread
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -26,27 +25,32 @@ MAX_THREADS = 256
 CALLER_LOOP: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("loop", default=None)
 
 
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(MAX_THREADS, "bt_decision-signal")
+class _Helpers:
+    """The pool and the event loop that a process's engines share. Their threads start at need."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(MAX_THREADS, "bt_decision-signal")
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._starting = Lock()
+
+    def loop(self) -> asyncio.AbstractEventLoop:
+        with self._starting:  # Clients belong to one loop, so there must never be two.
+            if self._loop is None:
+                loop = asyncio.new_event_loop()
+                Thread(target=loop.run_forever, name="bt_decision-loop", daemon=True).start()
+                self._loop = loop
+            return self._loop
 
 
-@cache
-def _own_loop() -> asyncio.AbstractEventLoop:
-    loop = asyncio.new_event_loop()
-    Thread(target=loop.run_forever, name="bt_decision-loop", daemon=True).start()
-    return loop
-
-
+_helpers = _Helpers()
 if hasattr(os, "register_at_fork"):  # A child inherits neither the pool's threads nor the loop's.
-    os.register_at_fork(after_in_child=_threads.cache_clear)
-    os.register_at_fork(after_in_child=_own_loop.cache_clear)
+    os.register_at_fork(after_in_child=lambda: _Helpers.__init__(_helpers))
 
 
 def _schedule(coroutine: Coroutine[Any, Any, Any]) -> "Future[Any]":
-    loop = CALLER_LOOP.get() or _own_loop()
+    loop = CALLER_LOOP.get() or _helpers.loop()
     if asyncio._get_running_loop() is loop:  # Blocking on it from here would never end.
-        return _threads().submit(asyncio.run, coroutine)
+        return _helpers.pool.submit(asyncio.run, coroutine)
     return asyncio.run_coroutine_threadsafe(coroutine, loop)
 
 
@@ -121,7 +125,7 @@ def _submit(request: Request) -> "Future[Any]":
     arguments = function.arguments(request.frame.run, request.args)
     if iscoroutinefunction(function.fn):
         return _schedule(function.fn(**arguments))
-    return _threads().submit(copy_context().run, invoke, function.fn, arguments)
+    return _helpers.pool.submit(copy_context().run, invoke, function.fn, arguments)
 
 
 def _result(request: Request, future: "Future[Any]") -> Fields:

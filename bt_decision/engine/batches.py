@@ -51,13 +51,14 @@ def start_each(
 @contextmanager
 def _no_collection() -> Iterator[None]:
     """A batch's objects all live until it ends. Searching them for garbage costs a third more."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if not gc.isenabled():  # Then it is for whoever turned it off to turn it on.
+        yield
+        return
     try:
+        gc.disable()
         yield
     finally:
-        if was_enabled:
-            gc.enable()
+        gc.enable()
 
 
 class _Batch:

@@ -1,5 +1,6 @@
 """Load, step, commit, and perform what was announced. No user function runs under a lock."""
 
+import os
 import time
 from collections import deque
 from collections.abc import Callable
@@ -48,6 +49,7 @@ class Runner:
         self.proceed = Routes().proceed
         self._committed, self._read_snapshot = committed, journal.snapshot
         self._holds_simulation = journal.holds_simulation()
+        self._pid = os.getpid()
 
     def new_run(self, flow: Flow, run_id: str, now: int) -> RunState:
         run = RunState(run_id, flow.program, self.world, now)
@@ -81,6 +83,12 @@ class Runner:
         if self._holds_simulation:
             raise StoreError(
                 "This store holds a simulation. It can be read, but its runs are not real."
+            )
+        # Its threads, such as the one that renews leases, have stayed with the parent.
+        if os.getpid() != self._pid and self.journal.folder is not None:
+            raise StoreError(
+                "This engine was opened before its process was forked, and can only read. "
+                "Open an Engine in each process."
             )
         if commit.leased:
             commit.lease_until = self.now() + self.leases.length

@@ -1,5 +1,6 @@
 """Connections to one schema of a PostgreSQL server, opened again when they are lost."""
 
+import os
 import re
 import time
 from collections.abc import Iterator
@@ -61,9 +62,15 @@ class Connections:
         if not 0 < len(self.schema.encode()) < 64:
             raise StoreError("The schema in a PostgreSQL URL needs a name of 1 to 63 bytes.")
         self._settings: dict[str, Any] = _DEFAULTS | settings
-        self._idle: list[Connection] = []
-        self._room = BoundedSemaphore(MAX_CONNECTIONS)
         self._has_connected = self.closed = False
+        self._pid: int | None = None
+        self._leave_inherited()
+
+    def _leave_inherited(self) -> None:
+        """After a fork they are still the parent's, to use and to close."""
+        if self._pid != os.getpid():
+            self._idle: list[Connection] = []
+            self._room, self._pid = BoundedSemaphore(MAX_CONNECTIONS), os.getpid()
 
     def __repr__(self) -> str:
         host, database = self._settings.get("host", ""), self._settings.get("dbname", "")
@@ -96,6 +103,7 @@ class Connections:
 
     @contextmanager
     def borrow(self) -> Iterator[Connection]:
+        self._leave_inherited()
         with self._room:
             connection = None
             with suppress(IndexError):
@@ -111,6 +119,7 @@ class Connections:
                     connection.close()
 
     def close(self) -> None:
+        self._leave_inherited()
         self.closed = True
         while self._idle:
             self._idle.pop().close()

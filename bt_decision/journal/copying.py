@@ -28,7 +28,7 @@ def copy_store(
         if local.holds_simulation():
             raise InvalidInput("This store holds a simulation. Copied, its runs would become real.")
         try:
-            with closing(local.connect()) as db, target.transaction() as connection:
+            with local.connections.apart() as db, target.transaction() as connection:
                 connection.execute("LOCK TABLE steps")
                 if connection.execute("SELECT 1 FROM steps LIMIT 1").fetchall():
                     raise Conflict(f"{target.connections!r} has runs already. Use an empty store.")

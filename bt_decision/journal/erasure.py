@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +12,8 @@ from bt_decision.core.record import Step, payload_digest
 from bt_decision.errors import StoreBusy, StoreError
 from bt_decision.journal import residue
 from bt_decision.journal.journal import STEP_COLUMNS, Journal
-from bt_decision.journal.sqlite import BUSY_SECONDS, SQLiteJournal
+from bt_decision.journal.sqlite import SQLiteJournal
+from bt_decision.journal.sqlite_connections import BUSY_SECONDS
 
 # Writers queue behind a checkpoint that waits for a reader, so each try is short.
 _TRY_MILLISECONDS = 250
@@ -64,12 +64,11 @@ def scrub(journal: Journal) -> None:
     if not isinstance(journal, SQLiteJournal) or journal.path is None:
         return
     try:
-        with closing(journal.connect()) as db:
+        with journal.connections.apart() as db:
             _empty_log(db, journal.path)
             # Rewriting holds up every writer, so it is done only when there is something to remove.
             if not _is_clean(journal.path):
                 db.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
-                db.execute("PRAGMA secure_delete = ON")
                 db.execute("VACUUM")
                 _empty_log(db, journal.path)
     except sqlite3.Error as error:

@@ -1,7 +1,6 @@
 """What only SQLite can see of its own file: whether an index agrees with its table."""
 
 import sqlite3
-from contextlib import closing
 
 from bt_decision.journal.journal import Journal
 from bt_decision.journal.sqlite import SQLiteJournal
@@ -15,7 +14,7 @@ def index_damage(journal: Journal) -> list[str]:
     if not isinstance(journal, SQLiteJournal) or journal.path is None:
         return []
     try:
-        with closing(journal.connect()) as db:  # Of its own, so that deciding need not wait.
+        with journal.connections.apart() as db:
             checks = [db.execute(f"PRAGMA integrity_check({name})").fetchone() for name in _TABLES]
     except sqlite3.DatabaseError as error:
         return [str(error)]

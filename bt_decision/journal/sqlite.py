@@ -8,7 +8,6 @@ from importlib.resources import files
 from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
-from threading import Lock, RLock
 
 from bt_decision.core.record import FORMAT
 from bt_decision.errors import NoStore, StoreBusy, StoreError
@@ -17,23 +16,15 @@ from bt_decision.journal.journal import (
     Moved,
     Row,
     Statement,
-    closed_engine,
     joinable,
     newer_format,
 )
 from bt_decision.journal.sharing import SharedCommits
+from bt_decision.journal.sqlite_connections import BUSY_SECONDS, SQLiteConnections
 
 FILE_NAME = "journal.sqlite"
-BUSY_SECONDS = 60
 _APPLICATION_ID = int.from_bytes(b"btdj")
 _FEW_ROWS, _ROWS_AT_ONCE = 8, 200
-_PRAGMAS = (
-    "synchronous = FULL",
-    "fullfsync = ON",
-    # Always, since an erasure could not reach what had been deleted without it.
-    "secure_delete = ON",
-    "wal_autocheckpoint = 2000",
-)
 _TAKEN = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
 
 
@@ -41,30 +32,24 @@ class SQLiteJournal(Journal):
     def __init__(self, store: str | PathLike[str], *, create: bool = True) -> None:
         self.folder = None if fspath(store) == ":memory:" else Path(store).absolute()
         self.path = self.folder / FILE_NAME if self.folder else None
-        self._lock = RLock()
+        self.connections = SQLiteConnections(self.path)
+        self._lock = self.connections.lock
         self._shared = SharedCommits(self._lock, self._transact)
-        # For reads that find the writer's connection in use. Others profit from its cache.
-        self._side: sqlite3.Connection | None = None
-        self._side_lock = Lock()
         try:
             if self.path and not self.path.exists():
                 if not create:
                     raise NoStore(f'There is no store in "{fspath(store)}".')
                 # Cases are personal data, so a new folder is its owner's alone.
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._db = self.connect()
+            with self._lock:
+                self.connections.main(create=create)
         except (OSError, sqlite3.Error) as error:
             raise self._explained(error) from None
         try:
             self._prepare()
         except BaseException:
-            self._db.close()
+            self.close()
             raise
-
-    def connect(self) -> sqlite3.Connection:
-        return sqlite3.connect(
-            self.path or ":memory:", BUSY_SECONDS, isolation_level=None, check_same_thread=False
-        )
 
     def _prepare(self) -> None:
         is_new = self._is_new()
@@ -77,17 +62,17 @@ class SQLiteJournal(Journal):
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-        for pragma in _PRAGMAS:
-            self.read(f"PRAGMA {pragma}")
         if is_new:
             schema = files(__package__).joinpath("sqlite.sql").read_text("utf-8")
             stamp = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT}"
-            try:
-                self._db.executescript(f"BEGIN IMMEDIATE; {schema} {stamp}; COMMIT")
-            except sqlite3.Error as error:
-                self._roll_back()
-                if self._is_new():  # Otherwise another process has just created it.
-                    raise self._explained(error) from None
+            with self._lock:
+                try:
+                    script = f"BEGIN IMMEDIATE; {schema} {stamp}; COMMIT"
+                    self.connections.main().executescript(script)
+                except sqlite3.Error as error:
+                    self._roll_back()
+                    if self._is_new():  # Otherwise another process has just created it.
+                        raise self._explained(error) from None
 
     def _is_new(self) -> bool:
         ((application, version, tables),) = self.read(
@@ -103,10 +88,9 @@ class SQLiteJournal(Journal):
     def read(self, query: str, params: Row = ()) -> list[Row]:
         try:
             if self._lock.acquire(blocking=not (self.path and query.startswith("SELECT"))):
-                return self._db.execute(query, params).fetchall()
-            with self._side_lock:
-                self._side = self._side or self.connect()
-                return self._side.execute(query, params).fetchall()
+                return self.connections.main().execute(query, params).fetchall()
+            with self.connections.side() as db:
+                return db.execute(query, params).fetchall()
         except (sqlite3.Error, UnicodeDecodeError) as error:  # The latter from a damaged file.
             raise self._explained(error) from None
         finally:
@@ -120,8 +104,8 @@ class SQLiteJournal(Journal):
         self._shared.write(statements)
 
     def _transact(self, statements: Sequence[Statement]) -> None:
-        db = self._db
         try:
+            db = self.connections.main()
             db.execute("BEGIN IMMEDIATE")
             for statement, rows in statements:
                 if len(rows) == 1:
@@ -138,14 +122,11 @@ class SQLiteJournal(Journal):
             raise
 
     def close(self) -> None:
-        with self._lock, self._side_lock:
-            self._side = self._side or self._db  # So that no later read opens one.
-            self._side.close()
-            self._db.close()
+        self.connections.close()
 
     def _roll_back(self) -> None:
-        with suppress(sqlite3.Error):
-            self._db.rollback()
+        with suppress(sqlite3.Error, StoreError):
+            self.connections.main().rollback()
 
     def _explained(self, error: Exception) -> StoreError:
         where = self.path or "The journal"
@@ -157,8 +138,6 @@ class SQLiteJournal(Journal):
                 f"{where} cannot be written ({error}). The disk may be full. Every step "
                 "acknowledged before this is safe: free some space and repeat the call."
             )
-        if "closed database" in str(error):
-            return closed_engine()
         return StoreError(f"{where} cannot be used: {error}.")
 
 

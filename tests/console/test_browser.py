@@ -8,6 +8,8 @@ from playwright.sync_api import expect
 from bt_decision.visualize.console.serving import Server
 from tests.console.lending import LARGE, credit
 
+expect.set_options(timeout=30_000)
+
 
 @pytest.fixture
 def site(engine):

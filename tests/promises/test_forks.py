@@ -1,0 +1,101 @@
+"""A process may fork with a store open, as multiprocessing and many servers do."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import CHECKOUT
+
+pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
+
+OPENING = """
+import multiprocessing, sys, threading
+from bt_decision import Engine, Flow
+from bt_decision.errors import StoreError
+from bt_decision.nodes import Decide
+
+flow, store = Flow("f", Decide("approve")), sys.argv[1]
+forking = multiprocessing.get_context("fork")
+parents = Engine(store)
+parents.start(flow, {}, "parent")
+"""
+
+
+def printed(program, store):
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", OPENING + program, store]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=90)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def test_a_childs_runs_outlast_the_parents_engine(store, open_engine):
+    program = """
+def decide(turn):
+    with Engine(store) as engine:
+        engine.start(flow, {}, "before")
+        turn.wait(), turn.wait()
+        engine.start(flow, {}, "after")
+
+child = forking.Process(target=decide, args=[turn := forking.Barrier(2)])
+child.start()
+turn.wait(), parents.close(), turn.wait()
+child.join()
+"""
+    printed(program, store)
+    engine = open_engine()
+    assert {engine.get(id).outcome for id in ("parent", "before", "after")} == {"approve"}
+
+
+def test_an_inherited_engine_reads_and_leaves_the_parents_alone(store):
+    program = """
+def use():
+    print(parents.get("parent").outcome)
+    try:
+        parents.start(flow, {})
+    except StoreError as error:
+        print(error)
+    parents.close()
+
+child = forking.Process(target=use)
+child.start(), child.join()
+print(parents.start(flow, {}).outcome, parents.verify().ok)
+"""
+    read, refusal, afterwards = printed(program, store).splitlines()
+    assert (read, afterwards) == ("approve", "approve True")
+    assert "Open an Engine in each process" in refusal
+
+
+def test_threads_go_on_deciding_through_forks(store, open_engine):
+    program = """
+def decide(name):
+    with Engine(store) as engine:
+        engine.start(flow, {}, name)
+
+def keep_deciding(name):
+    for n in range(200):
+        parents.start(flow, {}, f"{name} {n}")
+
+threads = [threading.Thread(target=keep_deciding, args=[name]) for name in "AB"]
+children = [forking.Process(target=decide, args=[f"child {n}"]) for n in range(3)]
+for one in threads + children:
+    one.start()
+for one in threads + children:
+    one.join()
+parents.close()
+"""
+    printed(program, store)
+    engine = open_engine()
+    assert engine.sql("select count(*) from runs").fetchall() == [(404,)]
+    assert engine.verify().ok
+
+
+@pytest.mark.files
+def test_commits_are_still_synced_and_deletions_zeroed_after_a_fork(store):
+    program = """
+child = forking.Process(target=int)
+child.start(), child.join()
+print(*(parents._journal.read(f"PRAGMA {name}") for name in ("synchronous", "secure_delete")))
+"""
+    assert printed(program, store) == "[(2,)] [(1,)]\n"
