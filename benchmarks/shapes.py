@@ -8,9 +8,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 from random import Random
+from statistics import median
 
 from py_trees.behaviour import Behaviour
 from py_trees.decorators import FailureIsSuccess, Repeat
@@ -23,7 +25,9 @@ from bt_decision.nodes import (
     Action,
     AsyncAction,
     Condition,
+    Deadline,
     ForEach,
+    Retry,
     Signal,
     SignOff,
     parallel,
@@ -33,6 +37,7 @@ from bt_decision.nodes import (
 
 class Case(BaseModel):
     flags: list[bool] = []
+    lines: list[str] = []
     text: str = ""
 
 
@@ -75,6 +80,24 @@ def shaped(root: Callable[[int], Behaviour]) -> Callable[[Engine, int], int]:
     return work
 
 
+def from_a_queue(engine: Engine, items: int) -> int:
+    task = Retry("r", AsyncAction("t", "queue", timeout="48h", args=["item"]))
+    case = Case(lines=[f"line {n} " * 10 for n in range(items)])
+    run = engine.start(Flow("f", ForEach("each", "lines", task), input=Case), case)
+    while wait := engine.claim_task("queue", "worker"):
+        run = engine.complete(wait.id, len(wait.args["item"]))
+    assert run.status == "completed"
+    return items
+
+
+def all_overdue(engine: Engine, items: int) -> int:
+    task = Deadline("d", timedelta(microseconds=1), AsyncAction("t"), Signal("late", lambda: True))
+    flow = Flow("f", ForEach("each", "flags", task), input=Case)
+    run = engine.start(flow, Case(flags=[True] * items))
+    assert engine.sweep() == [run.id] and engine.get(run.id).status == "completed"
+    return items
+
+
 def act(name: str = "act") -> Behaviour:
     return Action(name, lambda: None)
 
@@ -100,7 +123,9 @@ SHAPES: dict[str, tuple[str, int, Callable[[Engine, int], int]]] = {
         1000,
         shaped(lambda n: ForEach("each", "flags", AsyncAction("t"))),
     ),
-    "Tasks open at once in one run": (
+    "Items with a task under a Retry, claimed from a queue": ("item", 1000, from_a_queue),
+    "Items whose deadlines all pass at once": ("item", 1000, all_overdue),
+    "Tasks open at once in a parallel": (
         "task",
         300,
         shaped(lambda n: parallel("p", *(AsyncAction(f"t{i}") for i in range(n)))),
@@ -147,7 +172,8 @@ def main() -> None:
     timers["btd run on a CSV file"] = "row", 1_000_000, microseconds_a_row
     rows = []
     for name, (unit, n, timer) in timers.items():
-        small, large = timer(n // 10), timer(n)
+        rounds = [(timer(n // 10), timer(n)) for _ in range(1 if unit == "row" else 3)]
+        small, large = map(median, zip(*rounds, strict=True))
         rows.append([name, f"{n:,}", f"{large:,.1f} µs per {unit}", f"{large / small:.1f}×"])
     show("Shapes", ("Shape", "Size", "Cost", "Against a tenth of the size"), rows)
     show("Start-up", ("Command", "Time"), start_up())
