@@ -19,6 +19,7 @@ RARELY = (True, False, False, False)
 
 
 @mock.patch("bt_decision.nodes.for_each._ACTIONS_AT_ONCE", 2)
+@mock.patch("bt_decision.core.record.WHOLE_EVERY", 5)
 def play(flow, seed):
     pick, clock = random.Random(seed).choice, Clock()
     with Engine(":memory:", clock=clock) as engine:
@@ -43,7 +44,7 @@ def play(flow, seed):
             if (run := engine.get("A")).status == "error" and pick((True, False)):
                 with suppress(BTError):
                     run = engine.retry("A")
-        return engine.events("A"), run.state.memory, run.waits, engine.waits()
+        return engine.events("A"), run.state.memory, [*run.state.waits.items()], engine.waits()
 
 
 @contextmanager
@@ -90,9 +91,12 @@ UNLESS_ZERO = f"selector('either', Condition('zero', 'each_item == 0'), {SURE_TA
 WAYS_TO_WAKE = {
     "a timer": each(f"Deadline('limit', '2h', {SURE_TASK}, Sleep('rest', '1h'))"),
     "a fact": each(f"parallel('both', {SURE_TASK}, Condition('known', 'b > 1'))"),
-    "a retry of its fault": each(f"sequence('then', {SURE_TASK}, Signal('down', broken))"),
+    "a retry of its fault": each(
+        f"sequence('then', {SURE_TASK}, Condition('odd', '1 / each_item > 0'))"
+    ),
     "a turn to act": each(each("Action('act', act)", "inner")),
     "a new round": f"Repeat('rounds', {each(UNLESS_ZERO)}, 3)",
+    "its own next round": each(f"Repeat('rounds', {SURE_TASK}, 3)"),
     "a new list": each(f"parallel('both', {SURE_TASK}, Sleep('rest', '4h'))"),
     "a race": each(f"First('race', {SURE_TASK}, SignOff('sign', quorum=2))"),
     "another branch": f"parallel('both', {LATER}, "
