@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from bt_decision.core import events, record
 from bt_decision.core.node import Node
 from bt_decision.core.state import OpenWait, RunState
-from bt_decision.core.values import Fields
+from bt_decision.core.values import Fields, encode
 from bt_decision.engine.arguments import run_of, unknown_wait
 from bt_decision.engine.runner import Cause, Runner
 from bt_decision.errors import (
@@ -19,6 +19,7 @@ from bt_decision.errors import (
     WaitClosed,
     WaitExpired,
 )
+from bt_decision.journal.commit import WaitKey
 from bt_decision.nodes.assignment import person
 
 _ADVICE = {
@@ -73,6 +74,21 @@ def address(
         raise
 
 
+def claim_offered(runner: Runner, key: WaitKey, given: Fields) -> tuple[RunState, OpenWait] | None:
+    """Claim a task that a queue has offered. None if another worker was quicker."""
+    wait_id, is_free = f"{key[0]}:{key[1]}", False
+
+    def prepare(run: RunState) -> Cause | None:
+        nonlocal is_free
+        found = run.find_wait(wait_id)
+        is_free = found is not None and found[1].kind == "task" and not found[1].leased
+        return ("claim", {"wait": wait_id, **given}) if is_free else None
+
+    run = runner.apply(key[0], prepare)
+    found = run.find_wait(wait_id)
+    return (run, found[1]) if is_free and found else None
+
+
 def _record_refusal(
     runner: Runner,
     run_id: str,
@@ -93,8 +109,9 @@ def _record_refusal(
 
 def _history(runner: Runner, run_id: str, wait_id: str) -> Iterator[tuple[str, Fields]]:
     """What was given to a wait, by cause, and how it closed, under "closed"."""
+    mention = encode(wait_id)
     for step in runner.journal.steps(run_id):
-        if step.payload is None:
+        if step.payload is None or mention not in step.payload:
             continue
         head, payloads = record.read_head(step.head), record.read_payload(step.payload).events
         if payloads[0].get("wait") == wait_id and head.cause != "refusal":

@@ -7,12 +7,12 @@ from itertools import groupby, islice
 
 from bt_decision.core.state import RunState
 from bt_decision.core.times import to_micros
-from bt_decision.engine.addressing import address, closed_error
+from bt_decision.engine.addressing import address, claim_offered, closed_error
 from bt_decision.engine.arguments import count, identifier, names, run_of, signature
 from bt_decision.engine.names import NamesInUse
 from bt_decision.engine.operations import offered
 from bt_decision.engine.store import Store
-from bt_decision.errors import Conflict, InvalidInput, NotAllowed, WaitClosed, did_you_mean
+from bt_decision.errors import InvalidInput, NotAllowed, did_you_mean
 from bt_decision.journal.index import ANYONE, NEVER, WaitRow
 from bt_decision.journal.journal import PAGE, START, Row, wait_order
 from bt_decision.nodes import assignment
@@ -61,6 +61,7 @@ class Inbox(Store):
         rows = self._rows(kind, audiences, run_id, start, min(limit or PAGE, PAGE))
         found = list(islice(self._load_waits(rows, flow, by, roles), limit))
         if not found:
+            self._names.warn("flow", [flow] if flow else [])
             self._names.warn("queue", [str(queue)] if queue else [])
             # With `by`, they are whatever roles the person has, and nobody typed them.
             self._names.warn("role", roles if by is None else [])
@@ -109,14 +110,10 @@ class Inbox(Store):
     def claim_task(self, queue: str, by: str) -> Wait | None:
         """Claim the most urgent unclaimed task of a queue, if there is one."""
         queue = identifier(queue, "A queue")
-        for run_id, number in offered(self._runner, f"queue:{queue}"):
-            wait_id = f"{run_id}:{number}"
-            try:
-                run = self.claim(wait_id, by).state
-            except (Conflict, WaitClosed):
-                continue
-            if found := run.find_wait(wait_id):
-                return public_wait(run, found[1])
+        given = {**signature(identifier(by, "by")), "roles": []}
+        for key in offered(self._runner, f"queue:{queue}"):
+            if found := claim_offered(self._runner, key, given):
+                return public_wait(*found)
         self._names.warn("queue", [queue])
         return None
 

@@ -1,4 +1,4 @@
-"""Telling a mistyped role or queue from one that merely has no work."""
+"""Telling a mistyped flow, role or queue from one that merely has no work."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -9,7 +9,7 @@ from bt_decision.engine.runner import Runner
 from bt_decision.errors import BTError, did_you_mean
 from bt_decision.words import visible
 
-NameKind = Literal["role", "queue"]
+NameKind = Literal["flow", "role", "queue"]
 _MOST_WARNED = 10_000
 
 
@@ -19,7 +19,7 @@ class UnknownName(NamedTuple):
 
 
 class NamesInUse:
-    """The roles and queues of an engine's flows, stored or given.
+    """The names, roles and queues of an engine's flows, stored or given.
 
     Any other may belong to a flow that is yet to come, so the engine warns and never refuses.
     """
@@ -27,7 +27,7 @@ class NamesInUse:
     def __init__(self, runner: Runner) -> None:
         self.warns = True
         self._runner = runner
-        self._known = {"role": set[str](), "queue": set[str]()}
+        self._known = {"flow": set[str](), "role": set[str](), "queue": set[str]()}
         self._versions, self._warned = set[str](), set[tuple[str, str]]()
 
     def unknown(self, kind: NameKind, names: Iterable[str]) -> list[UnknownName]:
@@ -36,7 +36,8 @@ class NamesInUse:
         found = []
         for name in sorted(others - known):
             hint = did_you_mean(name, known) or did_you_mean(name.casefold(), known)
-            message = f'No flow in this store has the {kind} "{name:.256}".{hint}'
+            what = "name" if kind == "flow" else kind
+            message = f'No flow in this store has the {what} "{name:.256}".{hint}'
             found.append(UnknownName(message, bool(hint)))
         return found
 
@@ -47,14 +48,16 @@ class NamesInUse:
             self._warned.update((kind, name) for name in new)
             for message, is_near_miss in self.unknown(kind, new):
                 # People have many roles that are no concern of any flow.
-                if is_near_miss or kind == "queue":
+                if is_near_miss or kind != "role":
                     log.warning("%s", visible(message))
 
     def _learn(self, kind: NameKind) -> set[str]:
         journal, catalog, known = self._runner.journal, self._runner.catalog, self._known
         for version in {*dict(journal.versions()), *catalog.given} - self._versions:
             with suppress(BTError):  # A version that cannot be read must not stop a worker.
-                for node in catalog.version(version).program.nodes:
+                program = catalog.version(version).program
+                known["flow"].add(program.name)
+                for node in program.nodes:
                     for people in (node.spec, *getattr(node.spec, "escalate", ())):
                         known["role"].update(getattr(people, "roles", ()))
                     if hasattr(node.spec, "queue"):

@@ -9,11 +9,11 @@ from threading import Event
 from bt_decision.calling import log
 from bt_decision.core.state import OpenWait, RunState
 from bt_decision.core.times import Duration, duration_micros
-from bt_decision.engine.addressing import address
+from bt_decision.engine.addressing import claim_offered
 from bt_decision.engine.arguments import identifier, new_run_id
 from bt_decision.engine.engine import Engine
 from bt_decision.engine.operations import servable
-from bt_decision.errors import Conflict, InvalidInput, WaitClosed
+from bt_decision.errors import InvalidInput
 from bt_decision.run import Run
 
 
@@ -81,15 +81,11 @@ class Worker:
         for key in servable(self._runner, "task:"):
             if self._stopping or len(self._busy) >= self._room:
                 break
-            wait_id = f"{key[0]}:{key[1]}"
-            try:
-                run = address(self._runner, wait_id, "claim", ("task",), {"by": self.name})
-            except (Conflict, WaitClosed, InvalidInput):
-                continue  # Another worker was quicker.
-            if found := run.find_wait(wait_id):
+            if found := claim_offered(self._runner, key, {"by": self.name}):
+                run, wait = found
                 self._runner.leases.hold(key)
-                self._busy[wait_id] = Event()
-                pool.submit(self._serve, run, found[1], wait_id)
+                self._busy[run.wait_id(wait)] = Event()
+                pool.submit(self._serve, run, wait, run.wait_id(wait))
                 claimed = True
         return claimed
 

@@ -315,10 +315,11 @@ def test_a_queue_that_no_flow_has_looks_empty_and_is_noted(service):
 def test_the_engine_warns_once_of_a_queue_that_no_flow_has(engine, caplog):
     for _ in range(2):
         assert engine.claim_task("depot", "van") is engine.claim_task("depto", "van") is None
-        assert engine.waits(queue="later") == []
+        assert engine.waits(queue="later") == engine.waits(flow="credt") == []
     assert caplog.messages == [
         'No flow in this store has the queue "depto". Did you mean "depot"?',
         'No flow in this store has the queue "later".',
+        'No flow in this store has the name "credt". Did you mean "credit"?',
     ]
 
 
