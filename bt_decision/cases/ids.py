@@ -34,7 +34,8 @@ from bt_decision.cases.table import Cell, from_json, to_cell
 PREFIX = "row-"
 DERIVED = re.compile(PREFIX + r"[0-9a-f]{20}(?:-[0-9]+)?")
 _TRUTHS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
-_HASHED_TRUTHS = dict.fromkeys(("true", "y", "on"), "1") | dict.fromkeys(("false", "n", "off"), "0")
+_HASHED_TRUTHS = dict.fromkeys(("true", "t", "y", "on"), "1")
+_HASHED_TRUTHS |= dict.fromkeys(("false", "f", "n", "off"), "0")
 _TRUTH = rf"(?i:{'|'.join(_TRUTHS | _HASHED_TRUTHS)})\b"
 _MONTH = rf"(?=[A-Za-z]++[-/., ]++[0-9])(?i:{'|'.join(MONTHS)})"
 _POINTED = re.compile(r"-?[1-9][0-9]{0,29}\.[0-9]{1,30}")
