@@ -114,10 +114,8 @@ class RunState:
         other.board, other.memory = self.board.copy(), self.memory.copy()
         other.waits, other.trails = self.waits.copy(), self.trails.copy()
         other.index, other.awake = self.index and self.index.copy(), self.copy_awake()
-        other.snapshots, other.contents = (
-            self.snapshots,
-            self.contents,
-        )  # Named by their content.
+        # Shared, since a snapshot never changes.
+        other.snapshots, other.contents = self.snapshots, self.contents
         return other
 
     def copy_awake(self) -> dict[str, Awake]:

@@ -261,8 +261,12 @@ def _conclude(run: RunState, stopped: bool) -> None:
 def describe_error(run: RunState) -> str | None:
     for wait in run.pressing_waits().values():
         if wait.kind == "effect":
-            title = run.program.at(wait.slot).title
-            return f"{title}: it was cut off part-way, so its effect is unknown"
+            return f"{_place(run, wait.slot)}: it was cut off part-way, so its effect is unknown"
     if error := run.memory.get("error"):
-        return f"{run.program.at(error['slot']).title}: {error['message']}"
+        return f"{_place(run, error['slot'])}: {error['message']}"
     return None
+
+
+def _place(run: RunState, slot: str) -> str:
+    items = "".join(f"[{index}]" for index in slot.split("/")[1:])
+    return run.program.at(slot).title + (items and f", item {items}")

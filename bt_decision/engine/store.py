@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime
 from os import PathLike
-from typing import Self
+from typing import NoReturn, Self
 
 from bt_decision.core.record import read_head, restore
 from bt_decision.core.times import Duration, duration_micros
@@ -63,6 +63,9 @@ class Store:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("An Engine cannot be pickled. Open one on its store in each process.")
 
     def get(self, id: str) -> Run:
         """A run as it stands. Loading it runs none of the flow's code."""

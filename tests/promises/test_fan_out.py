@@ -246,3 +246,9 @@ def test_a_gate_in_a_list_shows_the_items_facts_by_their_own_names(engine):
     run = engine.start(flow_of(ForEach("each", "lines", each, item="line")), {"lines": [3, 4]})
     assert [(w.facts["line"], w.facts["double"]) for w in run.waits] == [(3, 6), (4, 8)]
     assert not any("each" in name for name in run.waits[0].facts)
+
+
+def test_an_error_names_the_item_that_it_came_from(engine):
+    flow = flow_of(ForEach("each", "lines", Signal("share", lambda item: 1 / item)))
+    run = engine.start(flow, {"lines": [4, 2, 0]})
+    assert run.error.startswith('Signal "share", item [2]: ZeroDivisionError')

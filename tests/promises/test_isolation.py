@@ -158,5 +158,7 @@ def test_a_runs_waits_and_values_can_go_to_another_process(engine):
     assert (waits, values["amount"], deepcopy(run)) == (run.waits, 7, run)
     with pytest.raises(TypeError, match=r"Pass run\.id"):
         pickle.dumps(run)
+    with pytest.raises(TypeError, match="in each process"):
+        pickle.dumps(engine)
     with pytest.raises(UnknownRun, match=f'a wait, in the run "{run.id}"'):
         engine.get(waits[0].id)
