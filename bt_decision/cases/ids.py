@@ -40,7 +40,7 @@ _TRUTH = rf"(?i:{'|'.join(_TRUTHS | _HASHED_TRUTHS)})\b"
 _MONTH = rf"(?=[A-Za-z]++[-/., ]++[0-9])(?i:{'|'.join(MONTHS)})"
 _POINTED = re.compile(r"-?[1-9][0-9]{0,29}\.[0-9]{1,30}")
 # Other systems' keys, such as 001A0000006Vm9r, may differ in letter case alone.
-_KEY = re.compile(r"(?=[\w-]*?[A-Z])(?=[\w-]*?[a-z])(?=[\w-]*?[0-9])[\w-]{8,}+(?!.)")
+_KEY = re.compile(r"(?=[\w.:+/=-]{8,}+(?!.))(?=.*?[A-Z])(?=.*?[a-z])(?=.*?[0-9]).++")
 _WORDS = rf"(?!{_TRUTH}|{_MONTH}|{_KEY.pattern})[A-Za-z][!-~]*+(?: [!-~]++)*+"
 
 

@@ -122,6 +122,7 @@ def test_ids_survive_a_new_field_in_the_model(read):
         (["2026-03-25", "20260325", "25.03.2026"], "20250326"),
         (['"[""car""]"', '"[""CAR""]"'], '"[""tv""]"'),
         (["A01b0000006Vm9r", " A01b0000006Vm9r"], "A01b0000006VM9r"),
+        (["cus.Ab12/Cd+3=", "cus.Ab12/Cd+3= "], "cus.aB12/Cd+3="),
     ],
 )
 def test_a_cell_keeps_its_id_however_it_is_spelt(read, cells, other):
