@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from threading import Condition, RLock, get_ident, main_thread
 
+from bt_decision.errors import StoreError
 from bt_decision.journal.journal import Statement
 
 
@@ -25,6 +26,11 @@ class SharedCommits:
 
     def write(self, statements: Sequence[Statement]) -> None:
         me = get_ident()
+        if me in self._writers:
+            raise StoreError(
+                "This thread was interrupted in a commit, as by a signal handler, and cannot make "
+                "another. Let the handler set a flag, and call the engine afterwards."
+            )
         try:
             self._writers.add(me)
             # Ctrl-C could stop the main thread between a commit and telling the others of it.

@@ -7,7 +7,7 @@ from threading import Event
 
 import pytest
 
-from bt_decision.errors import WaitAnswered
+from bt_decision.errors import StoreError, WaitAnswered
 from bt_decision.journal.sqlite import SQLiteJournal
 from bt_decision.nodes import Decide, HumanGate
 from tests.promises.kit import PATIENCE, flow_of
@@ -72,3 +72,17 @@ def test_no_read_queues_behind_a_commit_that_begins_meanwhile(engine, store):
             held_up = threads.submit(engine.start, flow, {})
             assert all(one.result(PATIENCE) == {"approve"} for one in reads)
             assert not held_up.done()
+
+
+def test_a_commit_is_whole_even_if_a_signal_handler_tries_another(engine):
+    flow, refusals = flow_of(HumanGate("review")), []
+
+    def interrupt(statement):
+        if statement.startswith("INSERT INTO waits") and not refusals:
+            with pytest.raises(StoreError, match="signal handler") as refusal:
+                engine.start(flow, {})
+            refusals.append(refusal)
+
+    engine._journal.connections.main().set_trace_callback(interrupt)
+    run = engine.start(flow, {})
+    assert refusals and engine.waits() == run.waits and engine.verify().ok
