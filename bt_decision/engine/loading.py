@@ -1,7 +1,8 @@
 """Restoring runs from their steps. Of a large run, only the steps that are new are read again."""
 
+import os
 from collections.abc import Callable, Sequence
-from threading import Lock
+from threading import RLock
 
 from msgspec import DecodeError
 
@@ -23,7 +24,8 @@ class _Kept:
     def __init__(self) -> None:
         # Taken out while it is changed, so that an error leaves none half restored.
         self.run: RunState | None = None
-        self.turn = Lock()
+        self.turn = RLock()
+        self.pid = os.getpid()  # After a fork, its turn may be held by a thread that is gone.
         # A later step's hash, and what was known of the run's items once that was taken.
         self.awake_after: tuple[bytes, dict[str, Awake]] = b"", {}
 
@@ -34,10 +36,9 @@ class Loader:
     ) -> None:
         self._journal, self._catalog, self._new_run = journal, catalog, new_run
         self._kept: dict[str, _Kept] = {}
-        self._lock = Lock()
 
     def load(self, run_id: str) -> RunState | None:
-        if kept := self._kept.get(run_id):
+        if (kept := self._kept.get(run_id)) and kept.pid == os.getpid():
             with kept.turn:
                 if run := self._caught_up(kept):
                     return self._keep(kept, run)
@@ -94,9 +95,7 @@ class Loader:
         if sum(map(len, [*run.contents.values()])) > _MOST_SNAPSHOT_BYTES:
             return run
         copy, kept.run = run.copy(), run
-        with self._lock:
-            self._kept.pop(copy.id, None)
-            self._kept[copy.id] = kept
-            if len(self._kept) > _MOST_KEPT:
-                del self._kept[next(iter(self._kept))]
+        # Replaced whole, so that threads need no lock. At worst, one run is read again.
+        others = [item for item in self._kept.items() if item[0] != copy.id]
+        self._kept = dict([*others, (copy.id, kept)][-_MOST_KEPT:])
         return copy

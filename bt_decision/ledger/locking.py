@@ -10,11 +10,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bt_decision.errors import StoreBusy, StoreError
+from bt_decision.ledger import rounds
 
 
 @contextmanager
 def turn(path: Path, seconds: float, *, writing: bool, create: bool = False) -> Iterator[None]:
-    with ExitStack() as held:
+    with rounds.under_way(), ExitStack() as held:
         try:
             if create:
                 path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

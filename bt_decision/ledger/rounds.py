@@ -1,4 +1,4 @@
-"""A fork and Python's exit both wait for the rounds of streaming that are under way.
+"""A fork and Python's exit both wait for the rounds of streaming and the queries under way.
 
 A child would inherit a half-imported DuckDB and locks that nobody will release. At the exit, a
 thread that is stopped inside DuckDB aborts the process.
@@ -7,7 +7,7 @@ thread that is stopped inside DuckDB aborts the process.
 import atexit
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from threading import Condition, Event, get_ident
 from typing import TYPE_CHECKING
 from weakref import WeakSet
@@ -16,21 +16,40 @@ if TYPE_CHECKING:
     from bt_decision.ledger.storage import LedgerFile
 
 _changed, _exiting = Condition(), Event()
-_streaming: set[int] = set()
+# Threads, once for each round that they are in; and those that wait for the rounds to end.
+_busy: list[int] = []
+_waiting: set[int] = set()
 _files: "WeakSet[LedgerFile]" = WeakSet()
 
 
 @contextmanager
 def under_way() -> Iterator[bool]:
-    """Yields False if it is too late for a round, since the exit has done its waiting."""
-    try:
+    """Yields False if it is too late for a round of streaming, since the exit has done waiting."""
+    me = get_ident()
+    with ExitStack() as leaving:
         with _changed:
-            _streaming.add(get_ident())
+            _changed.wait_for(lambda: me in _busy or _waiting <= {me})
+            leaving.callback(_leave, me)
+            _busy.append(me)
         yield not _exiting.is_set()
+
+
+def _leave(me: int) -> None:
+    with _changed:
+        if me in _busy:
+            _busy.remove(me)
+        _changed.notify_all()
+
+
+def _wait_for_quiet() -> None:
+    """No new round begins meanwhile, or a busy server might never be quiet."""
+    me = get_ident()
+    try:
+        _waiting.add(me)
+        _changed.wait_for(lambda: set(_busy) <= {me})
     finally:
-        with _changed:
-            _streaming.discard(get_ident())
-            _changed.notify_all()
+        _waiting.discard(me)
+        _changed.notify_all()
 
 
 def close_before_forks(file: "LedgerFile") -> None:
@@ -44,17 +63,22 @@ def _end() -> None:
     """Python joins no thread after a Ctrl-C at the exit, nor one that an exit handler starts."""
     _exiting.set()
     with _changed:
-        _changed.wait_for(lambda: not _streaming)
+        _wait_for_quiet()
 
 
 def _pause() -> None:
     _changed.acquire()
-    _changed.wait_for(lambda: not _streaming)
+    _wait_for_quiet()
     for file in _files:
         file.close()
 
 
+def _resume_in_child() -> None:
+    _waiting.clear()
+    _changed.release()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=_pause, after_in_parent=_changed.release, after_in_child=_changed.release
+        before=_pause, after_in_parent=_changed.release, after_in_child=_resume_in_child
     )

@@ -14,7 +14,7 @@ OPENING = """
 import multiprocessing, sys, threading
 from bt_decision import Engine, Flow
 from bt_decision.errors import StoreError
-from bt_decision.nodes import Decide
+from bt_decision.nodes import AsyncAction, Decide, parallel
 
 flow, store = Flow("f", Decide("approve")), sys.argv[1]
 forking = multiprocessing.get_context("fork")
@@ -99,3 +99,34 @@ child.start(), child.join()
 print(*(parents._journal.read(f"PRAGMA {name}") for name in ("synchronous", "secure_delete")))
 """
     assert printed(program, store) == "[(2,)] [(1,)]\n"
+
+
+@pytest.mark.parametrize(
+    "read", ["get('large')", "sql('select sum(hash(range)) from range(10_000_000)')"]
+)
+def test_a_child_can_read_what_another_thread_was_reading(store, read):
+    program = f"""
+tasks = parallel("all", *(AsyncAction(f"task {{n}}") for n in range(30)))
+for wait in parents.start(Flow("large", tasks), {{}}, "large").waits[:20]:
+    parents.complete(wait.id)
+parents.{read}
+
+def keep_reading():
+    while not done.is_set():
+        parents.{read}
+
+def use():
+    parents.get("large")
+    with Engine(store) as engine:
+        engine.start(flow, {{}})
+        engine.{read}
+
+done = threading.Event()
+threading.Thread(target=keep_reading).start()
+for _ in range(3):
+    child = forking.Process(target=use, daemon=True)
+    child.start(), child.join(25)
+    print(child.exitcode)
+done.set()
+"""
+    assert printed(program, store).split() == ["0"] * 3
