@@ -106,7 +106,7 @@ class Run:
     def __init__(self, state: RunState) -> None:
         # As bytes: the state may move on, and a million runs should weigh little.
         content = encode(record.whole_state(state))
-        snapshots = record.snapshots_of(state, content) if state.cites_snapshots else None
+        snapshots = record.snapshots_of(state, content) or None
         self._held = (
             state.id,
             state.status,

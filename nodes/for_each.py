@@ -204,7 +204,7 @@ class ForEach(Node):
     def _tick_item(self, frame: Frame, index: int, awake: Awake) -> Reply:
         """An item that only goes on waiting leaves no events, and rests until its state changes."""
         run = frame.run
-        before, lacking = (run.edits, run.witnessed, len(run.requests)), len(run.lacking)
+        before, unmet = (run.edits, run.witnessed, len(run.requests)), run.unmet
         trail_length, notes_length = len(run.trail), len(run.notes)
         try:
             status = self.item_frame(frame, index).tick(self.spec.child)
@@ -214,7 +214,7 @@ class ForEach(Node):
         is_still = status is RUNNING and before == (run.edits, run.witnessed, len(run.requests))
         if is_still:
             del run.trail[trail_length:], run.notes[notes_length:]
-        if not is_still or len(run.lacking) != lacking:
+        if not is_still or run.unmet != unmet:
             awake.items.add(index)
         return status
 

@@ -86,6 +86,7 @@ class Signal(Node):
                 raise NeedsCode(call, slot)
             if self.overlaps:
                 run.requests[slot] = Request(frame, call, args)
+                run.unmet += 1
                 return RUNNING
             result = run.world.ask(frame, call, args)
             self.note(frame, result)

@@ -188,6 +188,7 @@ class Frame:
 
     def hold(self, node: Node, keys: set[str] | frozenset[str], polls: bool = False) -> Reply:
         """Wait for any of some facts to change, or else to be ticked again by the next sweep."""
+        self.run.unmet += 1
         if polls or "now" in keys:
             self.run.lacking[node.slot + self.scope] = "poll", {}
         else:
@@ -205,4 +206,5 @@ class Frame:
             raise Fault(f'"{missing.label}" has no value, and nothing can still supply it')
         detail = {"key": missing.key, "needs": missing.label}
         self.run.lacking[node.slot + self.scope] = "fact", detail
+        self.run.unmet += 1
         return RUNNING

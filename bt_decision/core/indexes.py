@@ -25,7 +25,7 @@ class WaitIndex:
 
     def __init__(self, waits: "dict[str, OpenWait]") -> None:
         self.keys: dict[str, str] = {}  # By the number that ends a wait's id.
-        self.pressing: dict[str, OpenWait] = {}
+        self.pressing: dict[str, OpenWait] = {}  # In the order in which they became so.
         self.is_in_order = True
         self._newest = 0
         self._timers: list[tuple[int, int, str]] = []

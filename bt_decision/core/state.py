@@ -69,7 +69,7 @@ class RunState:
         *("id", "program", "world", "now", "board", "memory", "waits", "trails", "snapshots"),
         *("views", "lacking", "requests", "edits", "writes", "witnessed", "again", "starved"),
         *("ending", "culprit", "whole", "trail", "notes", "written", "remembered", "waits_before"),
-        *("new_snapshots", "claims", "index", "awake", "contents", "__weakref__"),
+        *("new_snapshots", "claims", "index", "awake", "contents", "unmet", "__weakref__"),
     )
 
     def __init__(self, run_id: str, program: "Program", world: "World", now: int) -> None:
@@ -96,8 +96,9 @@ class RunState:
         self.views: dict[str, tuple[Frozen, Any]] = {}
         self.lacking: dict[str, tuple[str, Fields]] = {}
         self.requests: dict[str, Request] = {}
-        # Counters that show whether a tick changed anything, wrote a value, or called a leaf.
-        self.edits = self.writes = self.witnessed = 0
+        # Counters that show whether a tick changed anything, wrote a value, called a leaf, or
+        # added to `lacking` or `requests`.
+        self.edits = self.writes = self.witnessed = self.unmet = 0
         self.again = self.starved = self.whole = False
         # The slot that is ending its tree, and whether the run then counts as failed.
         self.ending: tuple[str, bool] | None = None

@@ -259,9 +259,9 @@ def _conclude(run: RunState, stopped: bool) -> None:
 
 
 def describe_error(run: RunState) -> str | None:
-    for wait in run.pressing_waits().values():
-        if wait.kind == "effect":
-            return f"{_place(run, wait.slot)}: it was cut off part-way, so its effect is unknown"
+    if unknown := [wait for wait in run.pressing_waits().values() if wait.kind == "effect"]:
+        oldest = min(unknown, key=lambda wait: wait.number)
+        return f"{_place(run, oldest.slot)}: it was cut off part-way, so its effect is unknown"
     if error := run.memory.get("error"):
         return f"{_place(run, error['slot'])}: {error['message']}"
     return None

@@ -88,9 +88,10 @@ def each(child, name="each"):
 TASK, LATER = "AsyncAction('task', 'couriers')", "AsyncAction('later', 'couriers')"
 SURE_TASK = f"Retry('again', {TASK}, 9, '1h')"
 UNLESS_ZERO = f"selector('either', Condition('zero', 'each_item == 0'), {SURE_TASK})"
+KNOWN = "Condition('known', 'b > 1')"
 WAYS_TO_WAKE = {
     "a timer": each(f"Deadline('limit', '2h', {SURE_TASK}, Sleep('rest', '1h'))"),
-    "a fact": each(f"parallel('both', {SURE_TASK}, Condition('known', 'b > 1'))"),
+    "a fact": each(f"parallel('both', {SURE_TASK}, {KNOWN})"),
     "a retry of its fault": each(
         f"sequence('then', {SURE_TASK}, Condition('odd', '1 / each_item > 0'))"
     ),
@@ -99,6 +100,9 @@ WAYS_TO_WAKE = {
     "its own next round": each(f"Repeat('rounds', {SURE_TASK}, 3)"),
     "a new list": each(f"parallel('both', {SURE_TASK}, Sleep('rest', '4h'))"),
     "a race": each(f"First('race', {SURE_TASK}, SignOff('sign', quorum=2))"),
+    "a fact, under a race that is checked twice": f"parallel('both', sequence('one', {LATER}, "
+    "Signal('twice', double)), sequence('watch', First('race', selector('either', Condition("
+    f"'open', 'later is None'), {each(KNOWN)})), SignOff('sign'), memory=False))",
     "another branch": f"parallel('both', {LATER}, "
     + each(f"sequence('while', Condition('open', 'later is None'), {SURE_TASK}, memory=False)")
     + ")",
@@ -108,4 +112,4 @@ WAYS_TO_WAKE = {
 @pytest.mark.parametrize("root", WAYS_TO_WAKE.values(), ids=WAYS_TO_WAKE)
 def test_an_item_at_rest_is_woken_by(root):
     for seed in range(12):
-        require_same_records(f"Flow('lines', {root}, input=Case)", seed)
+        require_same_records(f"Flow('lines', {root}, input=Case, params={{'limit': 2}})", seed)

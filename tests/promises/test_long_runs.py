@@ -124,3 +124,14 @@ def test_a_sweep_ticks_a_run_once_however_many_of_its_waits_are_due(engine, cloc
     clock.advance(hours=1)
     engine.sweep()
     assert len(events_of(engine, run, "leaf.ticked", "leaf 0")) == 2
+
+
+def test_its_error_names_the_oldest_unknown_effect(engine, open_engine, clock):
+    run = engine.start(fan_out(AsyncAction("read", "clerks")), {"lines": LINES})
+    for wait in run.waits[20:]:
+        engine.complete(wait.id)
+    for wait in run.waits[1::-1]:
+        engine.claim(wait.id, "a worker")
+        clock.advance(minutes=1)
+        engine.sweep()
+    assert "item [0]" in engine.get(run.id).error == open_engine().get(run.id).error
