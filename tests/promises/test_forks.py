@@ -122,8 +122,10 @@ def use():
         engine.{read}
 
 done = threading.Event()
-threading.Thread(target=keep_reading).start()
+reader = threading.Thread(target=keep_reading)
+reader.start()
 for _ in range(3):
+    reader.join(0.15)  # Time to get into the middle of a read.
     child = forking.Process(target=use, daemon=True)
     child.start(), child.join(25)
     print(child.exitcode)
