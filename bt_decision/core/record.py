@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from blake3 import blake3
 from msgspec import Struct
+from msgspec.structs import replace
 
 from bt_decision.core import events
 from bt_decision.core.state import OpenWait, RunState, cited_snapshots
@@ -163,6 +164,8 @@ def _changes(run: RunState) -> Changes:
     waits: dict[str, OpenWait | None] = {}
     for key, earlier in run.waits_before.items():
         if (wait := run.waits.get(key)) is not earlier:
+            if wait and wait.kind == "action":  # Its detail is in the event that announces it.
+                wait = OpenWait(wait.number, "action", wait.slot, wait.opened, leased=True)
             waits[key] = wait
     return Changes(board, unset, run.remembered, waits, run.wait_count)
 
@@ -190,9 +193,22 @@ def _apply(run: RunState, head: Head, payload: Payload) -> None:
     run.trails.append(head.trail)
     if head.cause in ("start", "facts"):
         run.board.update(payload.events[0]["input"])
-    _apply_changes(run, payload.state)
-    if payload.state.started is not None:
+    if payload.state.started is None:
+        _add_details(run, payload)
+    else:
         run.last_whole = head.seq
+    _apply_changes(run, payload.state)
+
+
+def _add_details(run: RunState, payload: Payload) -> None:
+    waits = payload.state.waits
+    if actions := {
+        run.wait_id(w): (key, w) for key, w in waits.items() if w and w.kind == "action"
+    }:
+        for event in payload.events:
+            if "role" in event and (found := actions.get(event.get("wait", ""))):
+                key, wait = found
+                waits[key] = replace(wait, detail={n: v for n, v in event.items() if n != "wait"})
 
 
 def _apply_changes(run: RunState, state: Changes) -> None:

@@ -121,7 +121,7 @@ class RecordedRun(VirtualRun):
         keys = changed if payload.state.started is None else run.waits
         before = [run.waits[key] for key in keys if key in run.waits]
         restore(run, [step])
-        after = sorted(filter(None, changed.values()), key=attrgetter("number"))
+        after = sorted(filter(None, map(run.waits.get, changed)), key=attrgetter("number"))
         # A migration's steps number the nodes in two ways, and ask nothing of the outside.
         if head.cause != "leave":
             self.notes += notes_of(run.program, head.trail, payloads, head.seq)
