@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 QUERY_SECONDS = 60.0
 STREAM_SECONDS = 2.0
 # Opening the file has a fixed cost, so steps gather until there are this many, or for this long.
-GATHER_STEPS = 8192
+GATHER_STEPS = 16_384
 GATHER_SECONDS = 1.0
 
 _log = logging.getLogger("bt_decision")
