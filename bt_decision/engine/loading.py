@@ -94,8 +94,8 @@ class Loader:
             run.contents, run.snapshots = record.snapshots_of(run), {}
         if sum(map(len, [*run.contents.values()])) > _MOST_SNAPSHOT_BYTES:
             return run
-        copy, kept.run = run.copy(), run
+        kept.run = run.copy()  # The copy has no gaps where entries were, so it copies faster.
         # Replaced whole, so that threads need no lock. At worst, one run is read again.
-        others = [item for item in self._kept.items() if item[0] != copy.id]
-        self._kept = dict([*others, (copy.id, kept)][-_MOST_KEPT:])
-        return copy
+        others = [item for item in self._kept.items() if item[0] != run.id]
+        self._kept = dict([*others, (run.id, kept)][-_MOST_KEPT:])
+        return run
