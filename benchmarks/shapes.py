@@ -124,6 +124,7 @@ SHAPES: dict[str, tuple[str, int, Callable[[Engine, int], int]]] = {
         shaped(lambda n: ForEach("each", "flags", AsyncAction("t"))),
     ),
     "Items with a task under a Retry, claimed from a queue": ("item", 1000, from_a_queue),
+    "The same, at the limit of a list": ("item", 10_000, from_a_queue),
     "Items whose deadlines all pass at once": ("item", 1000, all_overdue),
     "Tasks open at once in a parallel": (
         "task",

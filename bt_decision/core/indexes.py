@@ -53,7 +53,8 @@ class WaitIndex:
             heappop(self._timers)
         return None
 
-    def copy(self) -> Self:
+    def copy(self, waits: "dict[str, OpenWait]") -> Self:
+        self.first_timer(waits)  # Or every copy would drop the same closed timers again.
         other = copy(self)
         other.keys, other.pressing = self.keys.copy(), self.pressing.copy()
         other._timers = self._timers.copy()

@@ -114,7 +114,7 @@ class RunState:
             setattr(other, name, getattr(self, name))
         other.board, other.memory = self.board.copy(), self.memory.copy()
         other.waits, other.trails = self.waits.copy(), self.trails.copy()
-        other.index, other.awake = self.index and self.index.copy(), self.copy_awake()
+        other.index, other.awake = self.index and self.index.copy(self.waits), self.copy_awake()
         # Shared, since a snapshot never changes.
         other.snapshots, other.contents = self.snapshots, self.contents
         return other
