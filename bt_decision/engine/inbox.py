@@ -61,7 +61,7 @@ class Inbox(Store):
         rows = self._rows(kind, audiences, run_id, start, min(limit or PAGE, PAGE))
         found = list(islice(self._load_waits(rows, flow, by, roles), limit))
         if not found:
-            self._names.warn("flow", [flow] if flow else [])
+            self._names.warn("flow", [str(flow)] if flow else [])
             self._names.warn("queue", [str(queue)] if queue else [])
             # With `by`, they are whatever roles the person has, and nobody typed them.
             self._names.warn("role", roles if by is None else [])

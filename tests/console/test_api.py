@@ -330,3 +330,8 @@ def test_the_engine_warns_of_a_mistyped_role_but_not_of_a_persons_own(engine, ca
     assert engine.waits(role="oficer") == []
     engine.reassign("A:1", role="Officer", by="ops")
     assert ['Did you mean "officer"?' in said for said in caplog.messages] == [True, True]
+
+
+def test_a_flow_given_in_place_of_its_name_is_warned_of(engine, caplog):
+    assert engine.waits(flow=engine.flow("credit")) == []
+    assert "No flow in this store has the name" in caplog.text
