@@ -263,7 +263,7 @@ def public_wait(run: RunState, wait: OpenWait) -> Wait:
         args={name: run.thaw(value) for name, value in detail.get("args", {}).items()},
         idempotency_key=detail.get("key") if "args" in detail else None,
         claimed_by=detail.get("holder"),
-        item=_item(wait.slot),
+        item=events.item_of(wait.slot),
     )
 
 
@@ -308,10 +308,6 @@ def _what(node: Node, wait: OpenWait) -> str:
     return f"someone to settle whether {name} took effect"
 
 
-def _item(slot: str) -> tuple[int, ...]:
-    return tuple(map(int, slot.split("/")[1:]))
-
-
 def events_of(steps: Iterable[tuple[Step, Program]], run: RunState) -> Iterator[Event]:
     """The events of a run's steps. An erased step's events keep their types and lose their data."""
     for step, program in steps:
@@ -333,6 +329,6 @@ def events_of(steps: Iterable[tuple[Step, Program]], run: RunState) -> Iterator[
                 node=node.name if node else None,
                 payload=plain(next(payloads, {}), resolve) if code.isupper() else {},
                 path=node.path if node else None,
-                item=_item(slot),
+                item=events.item_of(slot),
                 step=head.seq,
             )

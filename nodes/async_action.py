@@ -149,7 +149,6 @@ class AsyncAction(Effectful):
     def _recall(self, frame: Frame, wait: OpenWait, how: str) -> None:
         run = frame.run
         frame.close_wait(wait.slot, how)
-        handed_out = run.wait_before(wait.slot)
-        if handed_out and handed_out.number == wait.number and "on_cancel" in self.calls:
+        if run.was_visible(wait.slot, wait) and "on_cancel" in self.calls:
             supplied = {"task_key": wait.detail["key"], "wait_id": run.wait_id(wait)}
             effects.request_notice(frame, self.calls["on_cancel"], wait, supplied)

@@ -14,10 +14,18 @@ from py_trees.common import OneShotPolicy, Status
 
 from bt_decision.core.frame import Frame
 from bt_decision.core.names import Scope
-from bt_decision.core.node import RUNNING, Branch, Claim, Name, Node, NodeSpec, Renewal, Reply
+from bt_decision.core.node import (
+    RUNNING,
+    STATUSES,
+    Branch,
+    Claim,
+    Name,
+    Node,
+    NodeSpec,
+    Renewal,
+    Reply,
+)
 from bt_decision.core.values import Fields
-
-_STATUSES = {Reply[status.name]: status for status in Status if status is not Status.INVALID}
 
 
 class DecoratorSpec(NodeSpec, kw_only=True):
@@ -55,7 +63,7 @@ class Counting(StockDecorator):
         slot = self.slot + frame.scope
         before = frame.memory.get(slot, {})
         stub = behaviours.Dummy(self.name)
-        stub.status = _STATUSES[child]
+        stub.status = STATUSES[child]
         decorator = self.behaviour([stub])
         vars(decorator).update(before)
         status = decorator.update()
@@ -209,7 +217,7 @@ class StockOneShot(StockDecorator):
         if latched := frame.memory.get(slot):
             return Reply(latched)
         status = frame.tick(self.spec.child)
-        if _STATUSES[status] in OneShotPolicy[self.spec.policy].value:
+        if STATUSES[status] in OneShotPolicy[self.spec.policy].value:
             frame.run.remember(slot, status.value)
         return status
 

@@ -24,3 +24,11 @@ def btd(*args, cwd=None, **options):
     """Run the command in a process of its own."""
     command = [sys.executable, "-m", "bt_decision", *map(str, args)]
     return subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=120, **options)
+
+
+def run_quietly(program, store):
+    """What a program prints in a process of its own. It must end well, with no complaint."""
+    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, store]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, ""), done.stderr
+    return done.stdout

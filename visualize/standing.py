@@ -100,7 +100,7 @@ class Visits:
         visits = cls()
         for _, code, slot in events.tokens("".join(run.trails)):
             if slot:
-                visits.add(code, run.program.at(slot).path, tuple(map(int, slot.split("/")[1:])))
+                visits.add(code, run.program.at(slot).path, events.item_of(slot))
         return visits
 
     def add(self, code: str, path: str, item: tuple[int, ...], tick: int = 0) -> None:

@@ -19,7 +19,7 @@ from py_trees.common import Status
 from py_trees.composites import Composite, Parallel
 
 from bt_decision.core import events, outcome
-from bt_decision.core.node import RUNNING, Node, Reply
+from bt_decision.core.node import RUNNING, STATUSES, Node, Reply
 
 if TYPE_CHECKING:
     from bt_decision.core.frame import Frame
@@ -29,8 +29,7 @@ MAX_ENTRIES = 20_000
 _WIDEST_SHARED = 32
 _CANCELLED = "-"
 
-_STATUSES: dict[str, Status] = {reply: Status[reply.name] for reply in Reply}
-_REPLIES = {status: Reply(reply) for reply, status in _STATUSES.items()}
+_REPLIES = {status: Reply(reply) for reply, status in STATUSES.items()}
 _CODES = {
     Status.SUCCESS: events.NODE_SUCCEEDED,
     Status.FAILURE: events.NODE_FAILED,
@@ -186,7 +185,7 @@ class _LiveTree:
             behaviour = self.behaviours[number]
             self.touched.append(behaviour)
             if not token.isdigit():
-                behaviour.status = _STATUSES[token[-1]]
+                behaviour.status = STATUSES[token[-1]]
                 continue
             behaviour.status = Status.RUNNING
             self.running.add(number)
@@ -198,7 +197,7 @@ class _LiveTree:
     def feed(self, replies: Sequence[str]) -> None:
         for reply in replies:
             if reply != _CANCELLED:
-                self._probe.reply = _STATUSES[reply]
+                self._probe.reply = STATUSES[reply]
                 self._advance()
 
     def _advance(self) -> None:

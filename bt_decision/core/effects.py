@@ -44,8 +44,7 @@ def request_notice(frame: Frame, call: Call, about: OpenWait, supplied: Fields) 
 
 def retract(frame: Frame, key: str, how: str = "cancelled") -> None:
     """Close a request. One made in this same step was never visible, so it leaves no event."""
-    before = frame.run.wait_before(key)
-    if before is not None and before.number == frame.run.waits[key].number:
+    if frame.run.was_visible(key, frame.run.waits[key]):
         frame.close_wait(key, how)
     else:
         frame.run.drop_wait(key)

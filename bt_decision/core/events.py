@@ -119,3 +119,8 @@ def compact(trails: Iterable[str]) -> str:
 
 def node_number(slot: str) -> int:
     return int(slot.partition("/")[0])
+
+
+def item_of(slot: str) -> tuple[int, ...]:
+    """Its item's position in each list around it, outermost first."""
+    return tuple(map(int, slot.split("/")[1:]))

@@ -37,6 +37,7 @@ class Reply(StrEnum):
 
 
 SUCCESS, FAILURE, RUNNING = Reply.SUCCESS, Reply.FAILURE, Reply.RUNNING
+STATUSES: dict[str, Status] = {reply: Status[reply.name] for reply in Reply}
 
 
 class Renewal(Enum):

@@ -184,6 +184,11 @@ class RunState:
         """As the last step left it."""
         return self.waits_before.get(key, self.waits.get(key))
 
+    def was_visible(self, key: str, wait: OpenWait) -> bool:
+        """False for a wait that this step has opened."""
+        before = self.wait_before(key)
+        return before is not None and before.number == wait.number
+
     def pressing_waits(self) -> dict[str, OpenWait]:
         """All but, in a large run, those for people, tasks, timers and events."""
         return self.index.pressing if self.index else self.waits

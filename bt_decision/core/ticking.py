@@ -268,5 +268,5 @@ def describe_error(run: RunState) -> str | None:
 
 
 def _place(run: RunState, slot: str) -> str:
-    items = "".join(f"[{index}]" for index in slot.split("/")[1:])
+    items = "".join(f"[{index}]" for index in events.item_of(slot))
     return run.program.at(slot).title + (items and f", item {items}")

@@ -2,8 +2,6 @@
 
 import os
 import shutil
-import subprocess
-import sys
 from threading import Event
 
 import pytest
@@ -14,7 +12,7 @@ from bt_decision.ledger.locking import turn
 from bt_decision.ledger.storage import LedgerFile
 from tests.ledger.support import count_runs, in_file, start
 from tests.promises.kit import PATIENCE
-from tests.support import CHECKOUT
+from tests.support import run_quietly
 
 OPENING = """
 import atexit, os, signal, sys, threading, time
@@ -36,12 +34,6 @@ class SlowImport:
 sys.meta_path.insert(0, SlowImport())
 engine = Engine(sys.argv[1])
 """
-
-
-def run_quietly(program, store):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", program, store]
-    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=60)
-    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_a_daemon_thread_that_keeps_deciding_does_not_keep_the_program_from_ending(store):

@@ -1,12 +1,10 @@
 """A process may fork with a store open, as multiprocessing and many servers do."""
 
 import os
-import subprocess
-import sys
 
 import pytest
 
-from tests.support import CHECKOUT
+from tests.support import run_quietly
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
 
@@ -24,10 +22,7 @@ parents.start(flow, {}, "parent")
 
 
 def printed(program, store):
-    command = [sys.executable, "-W", "ignore::DeprecationWarning", "-c", OPENING + program, store]
-    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, timeout=90)
-    assert (done.returncode, done.stderr) == (0, "")
-    return done.stdout
+    return run_quietly(OPENING + program, store)
 
 
 def test_a_childs_runs_outlast_the_parents_engine(store, open_engine):

@@ -11,7 +11,8 @@ from functools import partial
 from msgspec import structs
 
 from bt_decision.analysis.explanation import History, Moment
-from bt_decision.analysis.explanation.history import Place, item_of
+from bt_decision.analysis.explanation.history import Place
+from bt_decision.core.events import item_of
 from bt_decision.core.node import Node
 from bt_decision.core.state import FINISHED, OpenWait, RunState
 from bt_decision.engine import Engine

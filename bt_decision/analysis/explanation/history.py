@@ -35,10 +35,6 @@ class Moment(NamedTuple):
         return self.node.path if self.node else None, self.item
 
 
-def item_of(slot: str) -> tuple[int, ...]:
-    return tuple(map(int, slot.split("/")[1:]))
-
-
 @dataclass(frozen=True)
 class History:
     """`state` is the run after the last of `steps`. Events that are `withheld` go untold."""
@@ -57,7 +53,7 @@ class History:
                 node = program.at(slot) if slot else None
                 payload = next(payloads, {}) if code.isupper() else {}
                 moment = Moment(
-                    events.TYPES[code], at, node, item_of(slot), payload, program, head.seq
+                    events.TYPES[code], at, node, events.item_of(slot), payload, program, head.seq
                 )
                 if not self.withheld(moment):
                     yield moment

@@ -149,12 +149,12 @@ class ModelRun(VirtualRun):
     def notice(self, wait: OpenWait) -> None:
         if wait.kind in ("timer", "poll"):
             return
-        if wait.kind == "code" or not (wait.kind == "action" or self._responder(wait)):
+        responder = None if wait.kind == "code" or is_notice(wait) else self._responder(wait)
+        if responder is None and wait.kind != "action":
             self._unmodelled.append(wait)
             return
         if wait.kind == "effect":
             return
-        responder = None if is_notice(wait) else self._responder(wait)
         rank = ACTION_RANK if wait.kind == "action" else OUTSIDE_RANK
         asked, wanted = self._asked.get(wait.number, 0), self._wanted(wait)
         self._asked[wait.number] = max(asked, wanted)
